@@ -10,6 +10,7 @@ from collections.abc import Callable
 import structlog
 from msgspec.structs import replace
 
+from stepwell.controller.cadence import REST, REST_WHILE_PODS_WAIT, Cadence
 from stepwell.controller.changes import Changes
 from stepwell.controller.clouds import Clouds
 from stepwell.controller.context import Context, Pace, Providers
@@ -33,10 +34,6 @@ from stepwell.manifests.inventory import Inventory
 from stepwell.manifests.kinds import Kind
 
 log = structlog.get_logger()
-
-# While a burst is being gathered, other work gets a pass this often.
-_DURING_A_BURST = 0.5
-_BEFORE_A_REVIEW = 1
 
 
 class Reconciler:
@@ -68,7 +65,7 @@ class Reconciler:
             self._look_again,
             self.changed,
         )
-        self._options = replace(options, skip_waits=dry_run)
+        self._options = replace(options, preview=dry_run)
         self._dry_run = DryRun() if dry_run else None
         self.clouds = Clouds(context)
         self.notices = Notices(
@@ -81,25 +78,19 @@ class Reconciler:
         self._events = Events(context, identity)
         self._rival = RivalWatch(context)
         self._window = Window()
+        self.cadence = Cadence(context.pace, self._window)
         self._memory = Memory()
         self._roster = Roster()
         self._writable: set[str] = set()
         self._started = False
-        self._dirty = self._unreviewed = True
-        self._due_at = self._deadline = self._review_at = math.inf
-        self._rested_at = self._review_rested_at = self._passed_at = -math.inf
 
     def changed(self) -> None:
         """Something that a pass looks at has changed."""
-        if not self._unreviewed:
-            # The change may be a burst's first pod, which must not find a review in its way.
-            soonest = self._context.clock() + _BEFORE_A_REVIEW
-            self._review_rested_at = max(self._review_rested_at, soonest)
-        self._unreviewed = True
+        self.cadence.want_review(self._context.clock())
         self._look_again()
 
     def _look_again(self) -> None:
-        self._dirty = True
+        self.cadence.want_pass()
         self._context.wake()
 
     def warm(self) -> None:
@@ -110,73 +101,53 @@ class Reconciler:
 
     def step(self) -> float:
         """Run a pass if one is due. Returns the time by which to call again."""
-        context = self._context
+        context, window = self._context, self._window
         now = context.clock()
         if not self._started:
             # What was read while another process led says nothing of that one's last calls.
             self.clouds.forget_observations(now)
             self._started = True
-        self._follow_groups(now)
         # Running beside Cluster Autoscaler is what a dry run is for.
         if not self._dry_run and self._rival.look(now):
-            self._dirty = True
-        was_gathering = self._window.closes_at < math.inf
-        self._window.admit(context.inventory.pending(), now)
-        if was_gathering and self._window.closes_at == math.inf:
-            self._dirty, self._rested_at = True, now
-        if now >= self._next_pass():
+            self.cadence.want_pass()
+        was_open = window.is_open
+        window.gather(context.inventory.pending(), now)
+        if was_open and not window.is_open:
+            self.cadence.want_pass_at_once()
+        if now >= self.cadence.next_pass():
             self._pass(now)
+        else:
+            self._follow_groups(now)
         now = context.clock()
         routine = [self.clouds.read(self._memory.groups, now), self.notices.listen(now)]
         if not self._dry_run:
             routine += [self._changes.prepare(self._writable, now), self._rival.next_at]
-        return min(self._next_pass(), self._window.closes_at, *routine)
-
-    def _next_pass(self) -> float:
-        if self._window.closes_at < math.inf:
-            rested_at = max(self._passed_at, self._window.opened_at) + _DURING_A_BURST
-            return max(rested_at, -math.inf if self._dirty else self._due_at)
-        return min(self._rested_at if self._dirty else math.inf, self._due_at, self.next_review())
-
-    def next_review(self) -> float:
-        return max(self._review_rested_at, -math.inf if self._unreviewed else self._review_at)
+        return min(self.cadence.next_pass(), window.closes_at, *routine)
 
     def _pass(self, now: float) -> None:
         context = self._context
-        self._dirty = False
-        self._due_at = now + 1  # should this pass fail
-        self._unreviewed |= now >= self._deadline  # one that passes can leave a node unneeded
-        review = self._window.closes_at == math.inf and now >= self.next_review()
-        self._unreviewed &= not review
-        snapshot, memory = self._look(now, review)
-        plan, decided = decide(snapshot, memory, now)
+        review = self.cadence.begin(now)
+        snapshot, plan, decided = self._decide(now, review)
         buys = any(isinstance(change, Launch) for change in plan.cloud.values())
         if buys and not self._dry_run and context.kube.synchronise(Kind.POD):
             # The watch had missed a deletion, and no machine is bought for a pod that is gone.
-            snapshot, memory = self._look(now, review)
-            plan, decided = decide(snapshot, memory, now)
+            snapshot, plan, decided = self._decide(now, review)
         spent = context.clock() - now
         context.metrics.passed(plan, snapshot.pending, now, spent)
         _log_shortages(plan, decided)
         if self._dry_run:
             self._memory = self._dry_run.report(plan, decided, reviewed=review)
-            due_at = math.inf
+            due_at, carried_out = math.inf, True
         else:
             self._memory, self._writable = decided, plan.writable
-            due_at = self._act(snapshot, plan, now)
-        waiting = now + context.pace.refresh if snapshot.pending else math.inf
-        self._deadline, self._due_at = plan.wake_at, min(plan.wake_at, due_at, waiting)
-        self._review_at = plan.review_at if review else min(self._review_at, plan.review_at)
-        # A large cluster that never stops changing still leaves most of a core idle, unless
-        # nodes are about to come that must be held at once.
-        holding = any(p.hold for group in decided.groups.values() for p in group.promises)
-        rest = 0 if holding else spent * (2 if snapshot.pending else 6)
-        self._passed_at, self._rested_at = now, now + rest
+            due_at, carried_out = self._act(snapshot, plan, now)
+        if snapshot.pending:
+            due_at = min(due_at, now + context.pace.refresh)
+        self.cadence.passed(plan, due_at, spent * _rest(snapshot, decided))
         if review:
-            self._review_rested_at = now + max(context.pace.review, 20 * spent)
-            self._review_at = min(self._review_at, now + context.pace.review_anyway)
+            self.cadence.reviewed(plan, spent, carried_out=carried_out)
 
-    def _look(self, now: float, review: bool) -> tuple[Snapshot, Memory]:
+    def _decide(self, now: float, review: bool) -> tuple[Snapshot, Plan, Memory]:
         self._follow_groups(now)
         # The clouds are read first. A machine that lands in between then shows as a node that
         # nobody expected, which is spare room, and never as a promise that nobody kept.
@@ -187,19 +158,21 @@ class Reconciler:
         snapshot = replace(
             cluster,
             groups=tuple(obj.group or stand_in(obj) for obj in self._roster.groups.values()),
-            pending=as_if_sent(self._window.admit(cluster.pending, now), unsent),
+            pending=as_if_sent(self._window.admitted(cluster.pending), unsent),
             clouds=views,
             notices=self.notices.current(now),
             rival=self._rival.rival,
             options=replace(self._options, hold=holding, review=review),
         )
-        return snapshot, replace(self._memory, groups=self._roster.recall(self._memory.groups))
+        memory = replace(self._memory, groups=self._roster.recall(self._memory.groups))
+        return snapshot, *decide(snapshot, memory, now)
 
     def _follow_groups(self, now: float) -> None:
         self._roster.update(self._context.inventory.groups(), self._memory.groups)
         self.clouds.follow(self._roster.groups, now)
 
-    def _act(self, snapshot: Snapshot, plan: Plan, now: float) -> float:
+    def _act(self, snapshot: Snapshot, plan: Plan, now: float) -> tuple[float, bool]:
+        """Returns when what was put off is due, and whether every write to a node or pod went."""
         writes, roster = self._writes, self._roster
         groups = {name: obj for name, obj in roster.groups.items() if name not in roster.departed}
         writes.begin(now)
@@ -221,9 +194,13 @@ class Reconciler:
         tended = writes.nodes(others)
         finished = writes.rest(plan)
         self._events.post(plan.events, snapshot.pending, now)
-        if snapshot.options.review and not (marked and tended and finished):
-            self._unreviewed = True
-        return min(status_at, change_at, writes.next_at)
+        return min(status_at, change_at, writes.next_at), marked and tended and finished
+
+
+def _rest(snapshot: Snapshot, memory: Memory) -> int:
+    if any(promise.hold for group in memory.groups.values() for promise in group.promises):
+        return 0  # nodes are about to come that must be held at once
+    return REST_WHILE_PODS_WAIT if snapshot.pending else REST
 
 
 def _opens_hold(change: NodeChange) -> bool:

@@ -4,7 +4,7 @@ import math
 
 from stepwell.core.pods import Pod
 
-# The window closes after this much quiet, plus a share of the burst's length so far.
+# The window closes once no pod has arrived for this long, plus a share of the burst's length.
 QUIET, STRETCH, LONGEST_QUIET = 0.1, 0.3, 1.0
 LONGEST = 10
 # While the scheduler has this many pods still to try, the burst is plainly not over. Packing only
@@ -16,28 +16,42 @@ class Window:
     def __init__(self) -> None:
         self._admitted: set[str] | None = None
         self._gathered: set[str] = set()
-        self.opened_at = self._last = 0.0
+        self._arrived_at: dict[str, float] = {}  # of those gathered, and those yet to be tried
+        self._grew_at = 0.0
+        self.opened_at = 0.0
         self.closes_at = math.inf
 
-    def admit(self, pending: tuple[Pod, ...], now: float) -> tuple[Pod, ...]:
-        """The pods that a pass may see now."""
+    @property
+    def is_open(self) -> bool:
+        return self.closes_at < math.inf
+
+    def gather(self, pending: tuple[Pod, ...], now: float) -> None:
         waiting = {pod.uid for pod in pending if pod.unschedulable}
+        untried = {pod.uid for pod in pending if _is_next(pod, now)}
         # Those that were waiting before this process began may have nodes promised to them.
         new = set() if self._admitted is None else waiting - self._admitted
+        self._arrived_at = {uid: self._arrived_at.get(uid, now) for uid in new | untried}
         if not new <= self._gathered:
-            self.opened_at, self._last = self.opened_at if self._gathered else now, now
-        quiet = min(QUIET + STRETCH * (self._last - self.opened_at), LONGEST_QUIET)
-        untried = sum(_is_next(pod, now) for pod in pending) if new else 0
-        if untried >= BACKLOG:
-            closes_at = min(self._last + BACKLOG_QUIET, self.opened_at + LONGEST_WITH_BACKLOG)
+            self.opened_at, self._grew_at = self.opened_at if self._gathered else now, now
+        if new and now < (closes_at := self._end(new, len(untried))):
+            self._gathered, self.closes_at = new, closes_at
         else:
-            quiet = LONGEST_QUIET if untried else quiet
-            closes_at = min(self._last + quiet, self.opened_at + LONGEST)
-        if not new or now >= closes_at:
             self._admitted, self._gathered, self.closes_at = waiting, set(), math.inf
-            return pending
-        self._gathered, self.closes_at = new, closes_at
-        return tuple(pod for pod in pending if pod.uid not in new)
+
+    def admitted(self, pending: tuple[Pod, ...]) -> tuple[Pod, ...]:
+        """The pods that a pass may see."""
+        admitted = self._admitted or ()
+        return tuple(pod for pod in pending if not pod.unschedulable or pod.uid in admitted)
+
+    def _end(self, gathered: set[str], untried: int) -> float:
+        if untried >= BACKLOG:
+            return min(self._grew_at + BACKLOG_QUIET, self.opened_at + LONGEST_WITH_BACKLOG)
+        if untried:
+            return min(self._grew_at + LONGEST_QUIET, self.opened_at + LONGEST)
+        # The time that the scheduler took over the pods counts as quiet, if none came meanwhile.
+        arrivals = [self._arrived_at[uid] for uid in gathered]
+        quiet = min(QUIET + STRETCH * (max(arrivals) - min(arrivals)), LONGEST_QUIET)
+        return min(max(arrivals) + quiet, self.opened_at + LONGEST)
 
 
 def _is_next(pod: Pod, now: float) -> bool:

@@ -38,7 +38,7 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
     unstored = refusals.apply(fleet, survey, ledger, by_shape, memory.refusals)
     unplaced = ScaleUp(snapshot, fleet, ledger, market).run(demands)
     buys_for_pods = any(room.assigned for room in ledger.new_rooms())
-    if buys_for_pods and snapshot.options.hold and not snapshot.options.skip_waits:
+    if buys_for_pods and snapshot.options.hold and not snapshot.options.preview:
         hold.flag_purchase(ledger)
     plan.tolerations = hold.keep(snapshot, fleet, ledger, demands)
     explainer = Explainer(fleet, ledger, market, plan)

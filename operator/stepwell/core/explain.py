@@ -9,7 +9,7 @@ from operator import attrgetter
 from stepwell.core.demand import Demand
 from stepwell.core.fleet import Fleet, GroupState
 from stepwell.core.ledger import Ledger
-from stepwell.core.market import Market, Offer, standing, unavailability
+from stepwell.core.market import Market, Offer, standing
 from stepwell.core.plan import Event, Plan, Planned, Unplaced
 from stepwell.core.pods import Pod
 from stepwell.core.rooms import Room, Tense
@@ -96,15 +96,11 @@ class Explainer:
 
     def _obstacle(self, demand: Demand, state: GroupState) -> str:
         market = self._market
-        offers = [offer for offer in market.offers if offer.state is state]
-        if not offers:
-            return demand.obstacle or unavailability(state, self._fleet.now)
-        if fitting := [offer for offer in offers if not market.misfit(demand, offer)]:
-            # A zone that is short of machines is more of a cause than those that are not.
-            reasons = [market.shortage(offer) for offer in fitting]
-            reasons = reasons if any(reasons) else [self._tie(demand, o) for o in fitting]
-            return ", ".join(dict.fromkeys(filter(None, reasons)))
-        return market.misfit(demand, offers[0])
+        # A zone that is short of machines is more of a cause than those that are not.
+        if obstacle := market.obstacle(demand, state):
+            return obstacle
+        fitting = (offer for offer in market.offers_of(state) if not market.misfit(demand, offer))
+        return ", ".join(dict.fromkeys(self._tie(demand, offer) for offer in fitting))
 
     def _tie(self, demand: Demand, offer: Offer) -> str:
         shape = demand.shape

@@ -66,6 +66,9 @@ class Market:
     def offers(self) -> list[Offer]:
         return [offer for state in self._fleet.groups.values() for offer in self._offers(state)]
 
+    def offers_of(self, state: GroupState) -> list[Offer]:
+        return [offer for offer in self.offers if offer.state is state]
+
     def available(self, state: GroupState) -> int:
         """How many more machines the group's maximum and the budgets allow."""
         bought = self._ledger.bought
@@ -111,6 +114,16 @@ class Market:
             return "is kept for pods that use its accelerators (cpuOnlyPods: Never)"
         return obstacle
 
+    def obstacle(self, demand: Demand, state: GroupState) -> str:
+        """Why the group cannot give the pod a new node now, its ties to other pods aside."""
+        offers = self.offers_of(state)
+        if not offers:
+            return demand.obstacle or _unavailability(state, self._fleet.now)
+        fitting = [offer for offer in offers if not self.misfit(demand, offer)]
+        if not fitting:
+            return self.misfit(demand, offers[0])
+        return ", ".join(dict.fromkeys(filter(None, map(self.shortage, fitting))))
+
     def shortage(self, offer: Offer) -> str:
         """Why no machine of this kind can be had now."""
         state, bought = offer.state, self._ledger.bought
@@ -132,7 +145,7 @@ class Market:
             return []
         aimed = description.aims_at_zones and description.zones
         zones = [m.machine.zone for m in state.members if m.stage is not Stage.LEAVING]
-        closed = unavailability(state, now)
+        closed = _unavailability(state, now)
         offers = []
         for zone in description.zones if aimed else ("",):
             room = self._survey.offered(state, zone)
@@ -152,7 +165,7 @@ def _rank(shape: Shape, waiting_since: float, offer: Offer) -> Rank:
     return Rank(failed_at, preference, offer.is_accelerator and not shape.wants_accelerator, tier)
 
 
-def unavailability(state: GroupState, now: float) -> str:
+def _unavailability(state: GroupState, now: float) -> str:
     group, stale = state.group, state.view.stale
     if state.conflict:
         return state.conflict

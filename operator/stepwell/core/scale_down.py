@@ -24,7 +24,7 @@ from stepwell.core.words import duration
 
 # Searches of the ledger that one review may make. In a large cluster the next review goes on where
 # this one stopped, so that looking for savings never keeps a pending pod waiting.
-EFFORT, OFFLINE_EFFORT = 2000, 40_000
+EFFORT, PREVIEW_EFFORT = 2000, 40_000
 _REMEMBERED = 20_000
 NOT_EXAMINED = "it was not examined in this pass"
 _WAITS_ITS_TURN = "it waits its turn to be drained (maxUnavailable)"
@@ -37,8 +37,8 @@ class Review:
         self._fleet = fleet
         self._ledger = ledger
         self._disruption = disruption
-        self._skip_waits = options.skip_waits
-        self._effort = ledger.work + (OFFLINE_EFFORT if options.skip_waits else EFFORT)
+        self._skip_waits = options.preview
+        self._effort = ledger.work + (PREVIEW_EFFORT if options.preview else EFFORT)
         self._trades = Trades(fleet, ledger, market, disruption, options)
         states = [state for state in fleet.groups.values() if state.members]
         self._surplus = {state.name: disruption.surplus(state) for state in states}

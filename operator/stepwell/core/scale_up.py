@@ -140,6 +140,6 @@ class ScaleUp:
 
 def grow(ledger: Ledger, market: Market, state: GroupState, nodes: int, why: str) -> None:
     """Buy nodes that the group must have with or without pods for them."""
-    offers = [offer for offer in market.offers if offer.state is state and not offer.closed]
+    offers = [offer for offer in market.offers_of(state) if not offer.closed]
     for _ in range(min(nodes, market.available(state)) if offers else 0):
         ledger.buy(min(offers, key=market.crowding).room).needed = why

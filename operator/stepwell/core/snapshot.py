@@ -56,7 +56,10 @@ class Options(Struct, frozen=True):
     hold: bool = True
     pod_deletion_cost: bool = False
     review: bool = True  # look for nodes to give back in this pass
-    skip_waits: bool = False  # offline: every scale-down wait counts as over
+    # The plan is only shown. No mark will be stored, so every scale-down wait counts as over, and
+    # no pod waits on the pass, so it may search for longer.
+    preview: bool = False
+    offline: bool = False  # the input is files, which may leave out a node's DaemonSet pods
 
 
 class Snapshot(Struct, frozen=True):

@@ -64,7 +64,7 @@ class Survey:
         if cordoned:
             room.taints += (Taint(_CORDON),)
         fresh = node.is_fresh(self._fleet.now) or node.marks.hold
-        if fresh or room.tense is Tense.UPCOMING or self._snapshot.options.skip_waits:
+        if fresh or room.tense is Tense.UPCOMING or self._snapshot.options.offline:
             room.daemons = self._missing_daemons(room)
         return room
 

@@ -35,7 +35,7 @@ _MOST_PODS_IN_A_SET = 64
 _MANY = 3
 _ASKED_AGAIN_AFTER = 6 * 3600
 # Nodes weighed in one review, where a node of many pods counts for more.
-_TRIES, _OFFLINE_TRIES, _PODS_TO_A_TRY = 40, 600, 10
+_TRIES, _PREVIEW_TRIES, _PODS_TO_A_TRY = 40, 600, 10
 
 
 class Candidate(NamedTuple):
@@ -59,8 +59,8 @@ class Trades:
         self._ledger = ledger
         self._market = market
         self._disruption = disruption
-        self._skip_waits = options.skip_waits
-        self._tries = _OFFLINE_TRIES if options.skip_waits else _TRIES
+        self._skip_waits = options.preview
+        self._tries = _PREVIEW_TRIES if options.preview else _TRIES
         self._waiting: dict[str, int] = defaultdict(int)
         self._offers: list[Offer] = []
         self._on_sale: Hashable = ()

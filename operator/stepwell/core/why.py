@@ -7,7 +7,7 @@ from stepwell.core.decide import decide
 from stepwell.core.demand import classes, why_not_demand
 from stepwell.core.fleet import Fleet, GroupState
 from stepwell.core.ledger import Ledger
-from stepwell.core.market import Market, standing, unavailability
+from stepwell.core.market import Market, standing
 from stepwell.core.memory import Memory
 from stepwell.core.nodes import GROUP_LABEL, Node
 from stepwell.core.plan import Plan, Planned
@@ -84,14 +84,7 @@ def _ladder(
     def reason(state: GroupState) -> str:
         if planned and planned.group == state.name:
             return "chosen"
-        offers = [offer for offer in market.offers if offer.state is state]
-        if not offers:
-            return unavailability(state, now)
-        fitting = [offer for offer in offers if not market.misfit(demand, offer)]
-        if not fitting:
-            return market.misfit(demand, offers[0])
-        shortages = dict.fromkeys(filter(None, map(market.shortage, fitting)))
-        return told.get(state.name) or ", ".join(shortages) or "fits, but is not needed"
+        return told.get(state.name) or market.obstacle(demand, state) or "fits, but is not needed"
 
     ladder = sorted(fleet.groups.values(), key=lambda state: standing(pod.shape, state))
     return tuple(Rung(state.name, state.group.priority, reason(state)) for state in ladder)

@@ -23,6 +23,8 @@ from stepwell.offline.objects import relevant
 from stepwell.offline.workloads import Workloads
 from stepwell_providers.values import Cause, Machine, Observation
 
+_FROM_FILES = Options(preview=True, offline=True)
+
 
 def load(manifests: Iterable[Manifest], now: float) -> tuple[Snapshot, Memory]:
     """Each group's cloud is taken to hold exactly the Nodes that carry its label."""
@@ -43,7 +45,7 @@ def load(manifests: Iterable[Manifest], now: float) -> tuple[Snapshot, Memory]:
         snapshot = inventory.snapshot()
     clouds, pending = _clouds(groups, snapshot.nodes), _made_now(snapshot.pending, now)
     return (
-        replace(snapshot, pending=pending, clouds=clouds, options=Options(skip_waits=True)),
+        replace(snapshot, pending=pending, clouds=clouds, options=_FROM_FILES),
         Memory(groups={name: each.memory for name, each in groups.items()}),
     )
 

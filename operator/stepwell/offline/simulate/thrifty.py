@@ -42,7 +42,8 @@ class ThriftyProcess(Process):
         marks = (host.node.marks for host in workloads.hosts.values() if host.alive)
         urgent = workloads.pending or any(each.drain or each.hold for each in marks)
         now = self.world.agenda.now
-        self.alarm.set(now if urgent else min(self.reconciler.next_review(), now + self._period))
+        review_at = min(self.reconciler.cadence.next_review(), now + self._period)
+        self.alarm.set(now if urgent else review_at)
 
     def watch(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         if not self._writing:  # the reply to a write says the same

@@ -1,0 +1,84 @@
+"""When the next pass is due, and whether it also reviews the nodes for savings.
+
+A pass follows every change and every deadline. A review costs far more, so it is rationed, and
+kept out of the way of a burst of pods.
+"""
+
+import math
+
+from stepwell.controller.context import Pace
+from stepwell.controller.window import Window
+from stepwell.core.plan import Plan
+
+# While a burst is being gathered, other work gets a pass this often.
+DURING_A_BURST = 0.5
+# A change may be a burst's first pod, which must not find a review in its way.
+BEFORE_A_REVIEW = 1
+AFTER_A_FAILURE = 1
+# In multiples of a pass's own time, so that a large cluster that never stops changing still
+# leaves most of a core idle.
+REST, REST_WHILE_PODS_WAIT, REST_FROM_REVIEWS = 6, 2, 20
+
+
+class _Turn:
+    """Due at once if it is wanted, and at a set time in any case."""
+
+    def __init__(self) -> None:
+        self.wanted = True
+        self.due_at = math.inf
+        self.rested_at = -math.inf
+
+
+class Cadence:
+    def __init__(self, pace: Pace, window: Window) -> None:
+        self._pace, self._window = pace, window
+        self._pass, self._review = _Turn(), _Turn()
+        self._began_at = -math.inf
+        self._deadline = math.inf  # the last plan's own
+
+    def want_pass(self) -> None:
+        self._pass.wanted = True
+
+    def want_pass_at_once(self) -> None:
+        self._pass.wanted, self._pass.rested_at = True, -math.inf
+
+    def want_review(self, now: float) -> None:
+        review = self._review
+        if not review.wanted:
+            review.rested_at = max(review.rested_at, now + BEFORE_A_REVIEW)
+        review.wanted = True
+
+    def next_pass(self) -> float:
+        turn = self._pass
+        if self._window.is_open:
+            rested_at = max(self._began_at, self._window.opened_at) + DURING_A_BURST
+            return max(rested_at, -math.inf if turn.wanted else turn.due_at)
+        return min(turn.rested_at if turn.wanted else math.inf, turn.due_at, self.next_review())
+
+    def next_review(self) -> float:
+        turn = self._review
+        return max(turn.rested_at, -math.inf if turn.wanted else turn.due_at)
+
+    def begin(self, now: float) -> bool:
+        """Returns whether this pass reviews. Call it first, so that a later change is not lost."""
+        self._began_at = now
+        self._pass.wanted, self._pass.due_at = False, now + AFTER_A_FAILURE
+        if now >= self._deadline:  # one that passes can leave a node unneeded
+            self._review.wanted = True
+        reviews = not self._window.is_open and now >= self.next_review()
+        if reviews:
+            self._review.wanted = False
+        return reviews
+
+    def passed(self, plan: Plan, due_at: float, rest: float) -> None:
+        """`due_at` is when something other than the plan needs the next pass."""
+        self._deadline = plan.wake_at
+        self._pass.due_at, self._pass.rested_at = min(plan.wake_at, due_at), self._began_at + rest
+        self._review.due_at = min(self._review.due_at, plan.review_at)
+
+    def reviewed(self, plan: Plan, spent: float, *, carried_out: bool) -> None:
+        turn, pace = self._review, self._pace
+        turn.due_at = min(plan.review_at, self._began_at + pace.review_anyway)
+        turn.rested_at = self._began_at + max(pace.review, REST_FROM_REVIEWS * spent)
+        if not carried_out:
+            turn.wanted = True

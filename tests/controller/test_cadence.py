@@ -1,0 +1,115 @@
+import math
+
+import pytest
+
+from stepwell.controller.cadence import (
+    AFTER_A_FAILURE,
+    BEFORE_A_REVIEW,
+    DURING_A_BURST,
+    REST_FROM_REVIEWS,
+    Cadence,
+)
+from stepwell.controller.context import Pace
+from stepwell.controller.window import Window
+from stepwell.core.plan import Plan
+from tests.core.scene import START, pods
+
+PACE = Pace()
+LATER = START + 100
+
+
+@pytest.fixture
+def window():
+    window = Window()
+    window.gather((), START)
+    return window
+
+
+@pytest.fixture
+def cadence(window):
+    """Idle, after its first pass."""
+    cadence = Cadence(PACE, window)
+    assert run(cadence, START)
+    return cadence
+
+
+def run(cadence, now, *, spent=0, rest=0, carried_out=True, **plan):
+    """Returns whether the pass reviewed."""
+    assert now >= cadence.next_pass()
+    reviews = cadence.begin(now)
+    cadence.passed(Plan(**plan), math.inf, rest)
+    if reviews:
+        cadence.reviewed(Plan(**plan), spent, carried_out=carried_out)
+    return reviews
+
+
+def change(cadence, now):
+    cadence.want_review(now)
+    cadence.want_pass()
+
+
+def test_an_idle_cluster_gets_only_its_routine_review(cadence):
+    assert cadence.next_pass() == START + PACE.review_anyway
+
+
+def test_a_change_gets_a_pass_at_once_and_a_review_a_moment_later(cadence):
+    change(cadence, LATER)
+    assert not run(cadence, LATER)
+    assert cadence.next_pass() == LATER + BEFORE_A_REVIEW
+    assert run(cadence, LATER + BEFORE_A_REVIEW)
+
+
+def test_endless_changes_do_not_put_the_review_off_for_ever(cadence):
+    reviews = []
+    for tenth in range(11):
+        change(cadence, LATER + tenth / 10)
+        reviews.append(run(cadence, LATER + tenth / 10))
+    assert reviews == [False] * 10 + [True]
+
+
+def test_a_change_during_a_pass_gets_another(cadence):
+    change(cadence, LATER)
+    cadence.begin(LATER)
+    cadence.want_pass()
+    cadence.passed(Plan(), math.inf, rest=0.3)
+    assert cadence.next_pass() == LATER + 0.3
+
+
+def test_a_pass_that_fails_is_tried_again(cadence):
+    cadence.want_pass()
+    cadence.begin(LATER)
+    assert cadence.next_pass() == LATER + AFTER_A_FAILURE
+
+
+def test_a_deadline_cuts_a_rest_short_and_brings_a_review(cadence):
+    cadence.want_pass()
+    run(cadence, LATER, rest=60, wake_at=LATER + 15)
+    cadence.want_pass()
+    assert cadence.next_pass() == LATER + 15
+    assert run(cadence, LATER + 15)
+
+
+def test_a_slow_review_is_followed_by_a_long_rest(cadence):
+    change(cadence, LATER - BEFORE_A_REVIEW)
+    assert run(cadence, LATER, spent=0.5, review_at=LATER + 1)
+    assert cadence.next_pass() == LATER + 0.5 * REST_FROM_REVIEWS
+
+
+def test_a_review_whose_writes_failed_is_repeated(cadence):
+    change(cadence, LATER - BEFORE_A_REVIEW)
+    assert run(cadence, LATER, carried_out=False)
+    assert run(cadence, LATER + PACE.review)
+
+
+def test_a_burst_allows_few_passes_and_no_review(cadence, window):
+    change(cadence, LATER - BEFORE_A_REVIEW)
+    window.gather(tuple(pods("web")), LATER)
+    assert cadence.next_pass() == LATER + DURING_A_BURST
+    assert not run(cadence, LATER + DURING_A_BURST)
+
+
+def test_the_end_of_a_burst_cuts_a_rest_short(cadence):
+    cadence.want_pass()
+    run(cadence, LATER, rest=60)
+    cadence.want_pass_at_once()
+    assert cadence.next_pass() <= LATER
