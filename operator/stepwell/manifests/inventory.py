@@ -264,6 +264,8 @@ class Inventory:
             self._reader.notice([budget.selector])
         if old and isinstance(value, GroupObject | BudgetObject):
             old = replace(old, version=value.version, status=value.status)
+            if old == value:  # the core's memo knows a group by identity, so a status must keep it
+                self._values[kind][key] = old
         return old != value and self._changed(kind, key, (old, value))
 
     def _drop(self, kind: Kind, key: str) -> bool:
