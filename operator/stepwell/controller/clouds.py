@@ -16,8 +16,9 @@ from stepwell_providers.contract import CloudError, GroupSpec, TellUser
 from stepwell_providers.specs import AwsSpec
 from stepwell_providers.values import Observation
 
-# An unfilled request is watched closely for this long. Most shortages show well within it.
-_EAGER = 45
+# An unfilled request is read again after this share of its age, so that a shortage is seen about
+# that much later than the cloud shows it, and a slow cloud is not asked in vain.
+_PATIENCE = 1 / 16
 _NO_MEMORY = GroupMemory()
 
 
@@ -96,10 +97,12 @@ class Clouds:
             return now
         if link.observe_error:
             return link.observed_at + pause(link.observe_error, link.observed_at)
-        awaited = unfilled is not None and unfilled.given_up_at is None
-        if memory.request or (unfilled and awaited and now < unfilled.moved_at + _EAGER):
-            return link.observed_at + pace.observe_unfilled
-        if awaited or memory.booting:
+        moved = [memory.request.at] if memory.request else []
+        moved += [unfilled.moved_at] if unfilled and unfilled.given_up_at is None else []
+        if moved:
+            wait = max(pace.observe_unfilled, _PATIENCE * (link.observed_at - max(moved)))
+            return link.observed_at + min(wait, pace.observe_booting)
+        if memory.booting:
             return link.observed_at + pace.observe_booting
         # On the same beat as the other idle groups, so that one call reads them all.
         return (link.observed_at // pace.observe + 1) * pace.observe

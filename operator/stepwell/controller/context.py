@@ -22,7 +22,7 @@ class Pace:
 
     observe: float = 15
     observe_booting: float = 2
-    observe_unfilled: float = 0.4
+    observe_unfilled: float = 0.125  # at first, slowing to `observe_booting`
     describe: float = 300
     prepare: float = 120
     rival: float = 10

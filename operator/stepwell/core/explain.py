@@ -48,7 +48,7 @@ class Explainer:
         by_key = {demand.shape.key: demand for demand in demands}
         gathered: dict[tuple[str, str, str, bool], list[Pod]] = defaultdict(list)
         examples: dict[str, Room] = {}
-        for room in self._ledger.rooms:
+        for room in (room for room in self._ledger.rooms if room.assigned):
             node = room.node.name if room.node else ""
             examples[room.group_name] = room
             place = room.group_name, node, room.tense is Tense.NEW

@@ -27,6 +27,7 @@ class Ledger:
     ) -> None:
         self.rooms = rooms
         self.resources = (*_SCORED, *sorted({*resources, r.NEURON_CORE}.difference(_SCORED)))
+        self._unstated = [(name, r.unstated(name)) for name in self.resources]
         self.topology = Topology(rooms, namespaces)
         self.placed: Counter[str] = Counter()  # by shape key
         self.bought: Counter[str] = Counter()  # by group
@@ -41,8 +42,10 @@ class Ledger:
 
     def vacancy(self, room: Room) -> list[int]:
         """What is left of each resource with nothing planned there."""
-        used = room.used
-        return [max(room.left(name, used), -r.UNLIMITED) for name in self.resources]
+        has, used, most = room.allocatable.get, room.used.get, r.UNLIMITED
+        left = [has(name, unstated) - used(name, 0) for name, unstated in self._unstated]
+        within = -most <= min(left) and max(left) <= most  # what fits in 64 bits
+        return left if within else [max(-most, min(n, most)) for n in left]
 
     def size_of(self, shape: Shape) -> tuple[int, ...]:
         return tuple(min(shape.requests.get(name, 0), r.UNLIMITED + 1) for name in self.resources)

@@ -1,6 +1,7 @@
 """Resource lists: CPU in millicores, everything else in its base unit."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 Resources = Mapping[str, int]
 
@@ -19,7 +20,7 @@ CPU_CLAIMS = "stepwell.dev/cpu-milli"
 MEMORY_CLAIMS = "stepwell.dev/memory-mib"
 PUBLISHED = (GPU_SLOTS, ENCODER_SLOTS, CPU_CLAIMS, MEMORY_CLAIMS)
 
-# Followed by a CSI driver's name. A node that names no limit has none.
+# Followed by a CSI driver's name. A node that states no limit has none.
 ATTACHMENTS = "attachable-volumes-csi/"
 
 MIB = 2**20
@@ -35,8 +36,18 @@ def total(lists: Iterable[Resources]) -> dict[str, int]:
     return summed
 
 
+def unstated(name: str) -> int:
+    """How much a node has of a resource that it does not list."""
+    return UNLIMITED if name.startswith(ATTACHMENTS) else 0
+
+
 def has_accelerator(resources: Resources) -> bool:
-    return any(amount and name.startswith(_ACCELERATORS) for name, amount in resources.items())
+    return any(resources[name] for name in filter(_is_accelerator, resources))
+
+
+@lru_cache(maxsize=1024)
+def _is_accelerator(name: str) -> bool:
+    return name.startswith(_ACCELERATORS)
 
 
 def is_bytes(name: str) -> bool:

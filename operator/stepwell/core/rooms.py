@@ -76,17 +76,21 @@ class Room:
             return self.name
         return self.labels.get(topology_key)
 
-    @cached_property
+    @property
     def used(self) -> r.Resources:
         """By the pods that are there or come with it."""
+        if self.daemons:
+            return self._used_with_daemons
+        return self.node.used if self.node else {}
+
+    @cached_property
+    def _used_with_daemons(self) -> r.Resources:
         bound = self.node.used if self.node else {}
-        if not self.daemons:
-            return bound
         return r.total([bound, *(daemon.requests for daemon in self.daemons)])
 
     def left(self, name: str, used: r.Resources) -> int:
-        unnamed = r.UNLIMITED if name.startswith(r.ATTACHMENTS) else 0
-        return min(self.allocatable.get(name, unnamed), r.UNLIMITED) - used.get(name, 0)
+        has = self.allocatable.get(name)
+        return (r.unstated(name) if has is None else has) - used.get(name, 0)
 
     def copy(self, name: str, tense: Tense) -> "Room":
         """Another empty node like this offered one."""

@@ -6,6 +6,7 @@ The new nodes are bought first. The old ones wait, untouched, until those are re
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -130,11 +131,22 @@ class Trades:
 
     def _has_better_group(self, candidate: Candidate) -> bool:
         accelerated = any(pod.shape.wants_accelerator for pod in candidate.node.workloads)
-        return any(pod.shape.prefer for pod in candidate.node.workloads) or any(
-            offer.state.group.priority > candidate.state.group.priority
-            and (offer.is_accelerator or not accelerated)
-            for offer in self._market.offers
+        best = self._best_priority[accelerated]
+        return best > candidate.state.group.priority or any(
+            pod.shape.prefer for pod in candidate.node.workloads
         )
+
+    @cached_property
+    def _best_priority(self) -> dict[bool, float]:
+        """Of the groups that could take a node's pods, by whether those use accelerators."""
+        offers = self._market.offers
+        return {
+            accelerated: max(
+                (o.room.priority for o in offers if o.is_accelerator or not accelerated),
+                default=-math.inf,
+            )
+            for accelerated in (False, True)
+        }
 
     def _sets(self, eligible: list[Candidate], traded: dict[str, str]) -> Iterator[list[Candidate]]:
         def is_left(candidate: Candidate) -> bool:
