@@ -150,6 +150,12 @@ def test_new_machines_are_looked_up_together_and_once(account):
     assert machine.launched_at == pytest.approx(node.launched_at, abs=0.01)
 
 
+def test_a_machine_from_a_warm_pool_is_not_as_old_as_its_launch(account):
+    group = account.adopt(machines=1, synchronous=False)  # the fake's way to have a warm pool
+    [machine] = account.observe(group).machines
+    assert machine.launched_at is None
+
+
 def test_an_eks_update_counts_as_a_roll(account):
     group = account.adopt(machines=1, eks=True)
     account.cloud.set_updating("web")

@@ -93,7 +93,11 @@ class Asg:
         """Whether LaunchInstances takes a group of this kind."""
         base, percentage = self.on_demand_share
         blended = percentage != 100 and (base, percentage) != (0, 0)
-        return bool(self.template) and not blended and not self.config.get("WarmPoolConfiguration")
+        return bool(self.template) and not blended and not self.has_warm_pool
+
+    @property
+    def has_warm_pool(self) -> bool:
+        return bool(self.config.get("WarmPoolConfiguration"))
 
     @cached_property
     def weight(self) -> int:

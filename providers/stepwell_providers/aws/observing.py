@@ -61,7 +61,9 @@ class Observer:
             spot, launched_at = facts.get(member.id, (None, None))
             kind = None if spot is None else CapacityType.SPOT if spot else steady
             name = provider_id(member.zone, member.id)
-            return Machine(name, member.zone, member.state, kind, launched_at)
+            # One from a warm pool may have been launched days before it was asked for.
+            since = None if asg.has_warm_pool else launched_at
+            return Machine(name, member.zone, member.state, kind, since)
 
         return Observation(
             desired=asg.desired,
