@@ -1,16 +1,14 @@
 """The lab as the benchmarks use it, and the instruments that they share."""
 
 import os
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from stepwell_lab.api import ApiError
 from stepwell_lab.aws import FakeAws
 from stepwell_lab.chart import Release
 from stepwell_lab.control_plane import ControlPlane
@@ -47,39 +45,6 @@ def settled_operator(lab: Lab, **values: object) -> Operator:
     lab.wait_for(lambda: all(lab.condition(n, "Ready")["status"] == "True" for n in names), 120)
     time.sleep(2)
     return operator
-
-
-class Stopwatch:
-    """Notes when an app's first pod is found unschedulable, and when its last is bound."""
-
-    def __init__(self, lab: Lab, app: str, pods: int) -> None:
-        self.began = 0.0
-        self.ended = 0.0
-        self.unschedulable, self.bound = threading.Event(), threading.Event()
-        threading.Thread(target=self._watch, args=(lab, app, pods), daemon=True).start()
-        time.sleep(0.5)
-
-    def _watch(self, lab: Lab, app: str, pods: int) -> None:
-        bound = set()
-        with suppress(ApiError):
-            for _, pod in lab.api.watch("Pod", labelSelector=f"app={app}"):
-                reasons = [each.get("reason") for each in pod["status"].get("conditions", ())]
-                if "Unschedulable" in reasons and not self.began:
-                    self.began = time.time()
-                    self.unschedulable.set()
-                if pod["spec"].get("nodeName"):
-                    bound.add(pod["metadata"]["uid"])
-                if len(bound) == pods:
-                    self.ended = time.time()
-                    self.bound.set()
-                    return
-
-    def read(self, lab: Lab) -> tuple[float, float]:
-        """Seconds to the last request for machines, and until every pod is bound."""
-        if not self.bound.wait(120):
-            raise TimeoutError(lab.describe())
-        asked = max(call.at for call in lab.cloud.calls if call.buys)
-        return asked - self.began, self.ended - self.began
 
 
 def family(operator: Operator) -> list[psutil.Process]:

@@ -6,16 +6,23 @@ from argparse import Namespace
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.harness import Row, Stopwatch, cpu_seconds, fresh, peak_mib, settled_operator
+from benchmarks.burst import Times, burst, medians
+from benchmarks.floor import Script
+from benchmarks.harness import Row, cpu_seconds, fresh, peak_mib, settled_operator
+from benchmarks.reaction import compared
 from stepwell_lab import workloads
 from stepwell_lab.lab import Lab
 
 GROUPS, NODES, PODS_PER_NODE, APPS = 10, 1000, 30, 300
-IDLE = 60
+IDLE = 120  # so that it holds every routine read but the rarest
 
 
 def run(lab: Lab, options: Namespace) -> Iterator[Row]:
     populate(lab)
+    lab.cloud.delay = 2
+    lab.kubelets.configure(join_delay=3, ready_delay=2)
+    script = Script(lab, [f"group-{GROUPS - 1}"])
+    floor = medians([later_burst(lab, f"floor-{n}", script) for n in range(options.runs)])
     began = time.time()
     operator = settled_operator(lab)
     lab.wait_for(lambda: not lab.api.list("Node", labelSelector="!stepwell.dev/node-group"), 300)
@@ -30,24 +37,22 @@ def run(lab: Lab, options: Namespace) -> Iterator[Row]:
     time.sleep(IDLE)
     yield Row("idle: share of a core", f"{(cpu_seconds(operator) - cpu) / IDLE:.1%}")
     yield Row("idle: written", ", ".join(sorted({write.resource for write in lab.writes()})))
-    yield Row(f"idle: cloud calls a minute, {GROUPS} groups", str(len(lab.cloud.calls) - calls))
+    rate = (len(lab.cloud.calls) - calls) * 60 / IDLE
+    yield Row(f"idle: cloud calls a minute, {GROUPS} groups", f"{rate:.0f}")
 
-    lab.cloud.delay = 2
-    lab.kubelets.configure(join_delay=3, ready_delay=2)
-    reactions = []
-    for n in range(options.runs):
-        stopwatch = Stopwatch(lab, f"burst-{n}", 10)
-        lab.deploy(f"burst-{n}", 10, cpu="7")
-        reactions.append(stopwatch.read(lab)[0])
-        time.sleep(3)
-    yield Row("to the last request", ", ".join(f"{seconds:.2f} s" for seconds in reactions))
-    yield Row(f"nodes bought for {10 * options.runs} pods", str(lab.cloud.launched() - NODES))
+    ours = medians([later_burst(lab, f"burst-{n}") for n in range(options.runs)])
+    yield from compared("ten pods", ours, floor)
     # A burst of several shapes, so that the solver is loaded too.
     for n in range(12):
         lab.deploy(f"mixed-{n}", 8, cpu=f"{1000 + 270 * n}m", labels={"mixed": "yes"})
     bound = {"labelSelector": "mixed", "fieldSelector": "spec.nodeName!="}
     lab.wait_for(lambda: len(lab.api.list("Pod", **bound)) == 96, 180)
     yield Row("peak memory, children included", f"{peak_mib(operator):.0f} MiB")
+
+
+def later_burst(lab: Lab, app: str, script: Script | None = None) -> Times:
+    time.sleep(3)
+    return burst(lab, app, "7", script)
 
 
 def populate(lab: Lab) -> None:
