@@ -4,6 +4,7 @@ Ranks are compared only between groups that compete for the same pods. Reserved 
 for already, so no rank is too high for them.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from stepwell_providers.values import CapacityType, Description, Taint
 
 _ARCH = "kubernetes.io/arch"
 _OS = "kubernetes.io/os"
+_REGION = "topology.kubernetes.io/region"
 # Families of one size differ by less than this, and the next size up by more.
 _NEXT_SIZE = 1.5
 # The most nodes that Kubernetes supports: a group with this maximum never fills up.
@@ -64,7 +66,7 @@ def advise(groups: Sequence[tuple[Group, Description, Template]]) -> list[Findin
 
     found = [*dead.values()]
     for rung in ladder:
-        found += [*_unlike_types(rung), *_untainted(rung)]
+        found += [*_zones_outside_region(rung), *_unlike_types(rung), *_untainted(rung)]
     for rung in growing:
         alike = platforms[rung.accelerator, rung.platform]
         rivals = [other for other in alike if other.taints == rung.taints]
@@ -223,6 +225,22 @@ def _no_fallback(rung: _Rung, alike: Sequence[_Rung]) -> Iterator[Finding]:
         f"is spot with no on-demand fallback, so {stranded} wait when spot sells out",
         f"add an on-demand group of the same size and taints, at a priority below {rung.priority}",
     )
+
+
+def _zones_outside_region(rung: _Rung) -> Iterator[Finding]:
+    """A zone's name extends its region's: us-west-2a, or the Local Zone us-west-2-lax-1a."""
+    region = rung.description.labels.get(_REGION)
+    if not region:
+        return
+    inside = re.compile(f"{re.escape(region)}[-a-z]")
+    if outside := [zone for zone in rung.description.zones if not inside.match(zone)]:
+        yield Finding(
+            rung.name,
+            "ZoneOutsideRegion",
+            f"lists {', '.join(outside)}, outside its region {region}, "
+            "so pods are planned where it can make no machine",
+            f"list only zones of {region}, by name and not by ID, or correct the region",
+        )
 
 
 def _unlike_types(rung: _Rung) -> Iterator[Finding]:
