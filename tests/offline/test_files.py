@@ -105,6 +105,7 @@ BAD = {
     "render the template first": "a: {{ .Values.a }}",
     "no-break spaces": "a:\xa01\nb: 2",
     "Markdown fence": "```yaml\na: 1\n```",
+    "JSON has none": '// exported today\n{\n  "kind": "List"\n}',
     "in.yaml: is empty": "# nothing\n---\n",
     "expected an object": "just words",
     "kind is missing": "apiVersion: v1",
@@ -121,6 +122,13 @@ def test_bad_text_is_refused_with_its_cause(saved, message):
 def test_broken_json_names_its_line(saved):
     with pytest.raises(BadInput, match=r"in.json:2: invalid JSON"):
         list(read_manifests([saved('{"a": 1,\n"b": }', "in.json")]))
+
+
+@pytest.mark.parametrize("command", [("plan", "-f"), ("import", "cortex")])
+def test_an_empty_file_name_is_not_taken_for_the_current_folder(stepwell, command):
+    result = stepwell(*command, "")
+    assert result.exit_code == 2
+    assert "name is empty" in result.stderr
 
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):

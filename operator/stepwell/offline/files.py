@@ -90,6 +90,8 @@ def _files(path: str) -> list[str]:
 
 
 def _read(path: str) -> tuple[str, bytes]:
+    if not path:
+        raise BadInput("a file's name is empty; is a shell variable unset?")
     name = "standard input" if path == "-" else path
     try:
         if path == "-":

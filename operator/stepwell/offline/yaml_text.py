@@ -75,8 +75,8 @@ def _describe(error: yaml.MarkedYAMLError, data: bytes, name: str) -> str:
     message = f"{name}:{line}: {error.problem}"
     if error.context and error.context_mark:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
-    # A parser often stumbles a line after the slip.
-    nearby = b"\n".join(data.split(b"\n", line)[max(0, line - 2) : line])
+    # A parser often stumbles a line or two after the slip.
+    nearby = b"\n".join(data.split(b"\n", line)[max(0, line - 3) : line])
     return message + next((f"; {mend}" for sign, mend in _SLIPS if re.search(sign, nearby)), "")
 
 
