@@ -48,22 +48,24 @@ def _changes(api: "Api", output: Format) -> Iterator[Json]:
     from stepwell.controller.ports import ApiError
 
     redraw = output is Format.TABLE and console().is_terminal
-    last: Json | str = ""
+    shown: Json | None = None
+    failing = False
     while True:
         try:
             report = _read(api)
         except ApiError as error:
-            if not isinstance(last, str):
+            if not failing:
                 remark(f"error: {error}; trying again")
-            last = str(error)
+            failing = True
         else:
             if redraw:
                 console().clear()
-            elif last and report != last and output is Format.TABLE:
-                say()
-            if redraw or report != last:
                 yield report
-            last = report
+            elif failing or report != shown:
+                if shown and output is Format.TABLE:
+                    say()
+                yield report
+            shown, failing = report, False
         time.sleep(_REFRESH_SECONDS)
 
 
