@@ -33,7 +33,3 @@ def connect(kubeconfig: str | None, context: str | None) -> Iterator["Api"]:
     logs.configure_for_command()
     with user_errors(NoCredentials), user_errors(ApiError, code=FAILED):
         yield Api(Credentials.for_user(kubeconfig, context))
-
-
-def dollars(amount: float | None, digits: int = 2) -> str:
-    return "unknown" if amount is None else f"{amount:,.{digits}f}"

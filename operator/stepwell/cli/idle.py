@@ -4,13 +4,12 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from stepwell.cli.cluster import Context, Kubeconfig, connect, dollars
-from stepwell.cli.output import Format, Output, print_json, print_table, say
+from stepwell.cli.cluster import Context, Kubeconfig, connect
+from stepwell.cli.output import Format, Output, dollars, print_first_rows, print_json, say
 
 if TYPE_CHECKING:
     from stepwell.core.idle import Idle
 
-_ROWS = 20
 _NUMBERS = ("NODES", "IDLE", "SIZE", "USD/MONTH")
 
 
@@ -88,7 +87,5 @@ def _print(found: "Idle") -> None:
 def _section(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     if rows:
         say(title, bold=True)
-        print_table(columns, rows[:_ROWS], right=_NUMBERS)
-        if len(rows) > _ROWS:
-            say(f"and {len(rows) - _ROWS} more; -o json lists them")
+        print_first_rows(columns, rows, right=_NUMBERS)
         say()

@@ -25,6 +25,7 @@ def lint(
     """Give advice on a ladder of NodeGroups."""
     import msgspec
 
+    from stepwell.core.words import count
     from stepwell.offline.errors import BadInput
     from stepwell.offline.files import read_manifests
     from stepwell.offline.lint import lint as check
@@ -38,6 +39,6 @@ def lint(
             say(f"{finding.group} {finding.message} ({finding.code})")
             say(f"  mend: {finding.mend}")
         if not findings:
-            say(f"No advice on {len(groups)} NodeGroup{'s' * (len(groups) != 1)}.")
+            say(f"No advice on {count(len(groups), 'NodeGroup')}.")
     if strict and findings:
         raise typer.Exit(1)

@@ -102,9 +102,11 @@ def _check_slots(node: "Node", group: "Group", annotations: dict[str, str | None
 
     gpus = effective(group, node.overrides, node.allocatable).gpus
     changes = {key.removeprefix(OVERRIDE_PREFIX): value for key, value in annotations.items()}
-    own = {key: "" for key, each in _values(node, group).items() if each.source == "node"}
-    cards = [k for k, value in (own | changes).items() if k[:5] == "gpus." and value is not None]
-    for key in (k for k, value in changes.items() if value is not None and k.endswith("slots")):
+    given = [key for key, value in changes.items() if value is not None]
+    own = [key for key, each in _values(node, group).items() if each.source == "node"]
+    kept = [key for key in own if key not in changes]
+    cards = [key for key in (*kept, *given) if key.startswith("gpus.")]
+    for key in (key for key in given if key.endswith("slots")):
         if not gpus:
             fail(f"{key}: {node.name} shows no GPU, so it has no slots")
         if key in cards and int(key.split(".")[1]) >= gpus:

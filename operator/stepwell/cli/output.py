@@ -15,9 +15,9 @@ import typer
 
 if TYPE_CHECKING:
     from rich.console import Console
-    from rich.table import Table
 
 BAD_INPUT = 2
+MOST_ROWS = 20  # of a list that is only a detail; JSON has them all
 _PIPE_WIDTH = 100_000
 
 
@@ -62,28 +62,34 @@ def console(*, stderr: bool = False) -> "Console":
     return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
 
 
-def table(
-    columns: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()
-) -> "Table":
-    """A table in kubectl's style. `right` names the columns of numbers."""
-    from rich.table import Table
-    from rich.text import Text
-
-    made = Table(box=None, pad_edge=False, header_style="bold")
-    for column in columns:
-        made.add_column(column, justify="right" if column in right else "left", overflow="fold")
-    for row in rows:
-        made.add_row(*(Text(plain(cell)) for cell in row))
-    return made
+def dollars(amount: float | None, digits: int = 2) -> str:
+    return "unknown" if amount is None else f"{amount:,.{digits}f}"
 
 
 def print_table(
     columns: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()
 ) -> None:
+    """A table in kubectl's style. `right` names the columns of numbers."""
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for column in columns:
+        table.add_column(column, justify="right" if column in right else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
     out = console()
     with out.capture() as captured:
-        out.print(table(columns, rows, right=right))
+        out.print(table)
     typer.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_first_rows(
+    columns: Sequence[str], rows: Sequence[Sequence[object]], *, right: Sequence[str] = ()
+) -> None:
+    print_table(columns, rows[:MOST_ROWS], right=right)
+    if len(rows) > MOST_ROWS:
+        say(f"and {len(rows) - MOST_ROWS} more; -o json lists them")
 
 
 def print_json(value: object) -> None:

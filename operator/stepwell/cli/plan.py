@@ -8,12 +8,15 @@ import typer
 
 from stepwell.cli.cluster import Context, Kubeconfig, connect
 from stepwell.cli.output import (
+    MOST_ROWS,
     Files,
     Format,
     MoreFiles,
     Output,
+    dollars,
     fail,
     paths,
+    print_first_rows,
     print_json,
     print_table,
     remark,
@@ -25,8 +28,6 @@ if TYPE_CHECKING:
     from stepwell.core.memory import Memory
     from stepwell.core.plan import Plan, Purchase
     from stepwell.core.snapshot import Snapshot
-
-_ROWS = 20  # of a list that is only a detail; JSON has them all
 
 
 def plan(
@@ -61,10 +62,10 @@ def plan(
         else:
             snapshot, memory = load(manifests, now)
         memory = sold_out(snapshot, memory, unavailable or (), now)
-    show(snapshot, memory, now, output)
+    _show(snapshot, memory, now, output)
 
 
-def show(snapshot: "Snapshot", memory: "Memory", now: float, output: Format) -> None:
+def _show(snapshot: "Snapshot", memory: "Memory", now: float, output: Format) -> None:
     from stepwell.core.decide import decide
     from stepwell.offline.report import to_json, warnings
 
@@ -89,8 +90,7 @@ def _print(result: "Plan") -> None:
         )
     if result.kept:
         _heading("Kept")
-        print_table(["NODE", "REASON"], [(k.node, k.reason) for k in result.kept[:_ROWS]])
-        _print_rest(len(result.kept))
+        print_first_rows(["NODE", "REASON"], [(k.node, k.reason) for k in result.kept])
     if result.unplaced:
         _heading("Left waiting")
         rows = []
@@ -106,15 +106,15 @@ def _print_purchases(purchases: Sequence["Purchase"]) -> None:
     say("Scale up", bold=True)
     rows: list[tuple[object, ...]] = []
     for purchase in purchases:
-        fillings = [_filling(each.nodes, each.pods) for each in purchase.packing[:_ROWS]]
-        if rest := sum(each.nodes for each in purchase.packing[_ROWS:]):
+        fillings = [_filling(each.nodes, each.pods) for each in purchase.packing[:MOST_ROWS]]
+        if rest := sum(each.nodes for each in purchase.packing[MOST_ROWS:]):
             fillings.append(f"and {rest} more nodes; -o json lists them")
-        cost = "unknown" if purchase.hourly_cost is None else f"{purchase.hourly_cost:.4f}"
+        cost = dollars(purchase.hourly_cost, 4)
         rows.append((purchase.group, purchase.nodes, cost, next(iter(fillings), "")))
         rows += [("", "", "", filling) for filling in fillings[1:]]
     if len(purchases) > 1:
-        total = sum(purchase.hourly_cost or 0 for purchase in purchases)
-        rows.append(("(total)", sum(purchase.nodes for purchase in purchases), f"{total:.4f}", ""))
+        total = dollars(sum(purchase.hourly_cost or 0 for purchase in purchases), 4)
+        rows.append(("(total)", sum(purchase.nodes for purchase in purchases), total, ""))
     print_table(["GROUP", "NODES", "USD/HOUR", "PACKING"], rows, right=["NODES", "USD/HOUR"])
 
 
@@ -134,8 +134,3 @@ def _reasons(reasons: Mapping[str, str]) -> list[str]:
 def _heading(title: str) -> None:
     say()
     say(title, bold=True)
-
-
-def _print_rest(rows: int) -> None:
-    if rows > _ROWS:
-        say(f"and {rows - _ROWS} more; -o json lists them")

@@ -7,8 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stepwell.cli.cluster import Context, Kubeconfig, connect, dollars
-from stepwell.cli.output import Format, Output, console, print_json, print_table, remark, say
+from stepwell.cli.cluster import Context, Kubeconfig, connect
+from stepwell.cli.output import (
+    Format,
+    Output,
+    console,
+    dollars,
+    print_json,
+    print_table,
+    remark,
+    say,
+)
 
 if TYPE_CHECKING:
     from stepwell.controller.live.api import Api
