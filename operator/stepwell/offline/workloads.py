@@ -7,8 +7,9 @@ from typing import Annotated, Any, NamedTuple
 from msgspec import Meta as Bounds
 from msgspec import field
 
-from stepwell.core.selectors import Requirement, matches
+from stepwell.core.selectors import Selector, matches
 from stepwell.manifests.errors import within
+from stepwell.manifests.selectors import LabelSelector, label_selector
 from stepwell.manifests.wire import Condition, Meta, Object, Wire, decode
 from stepwell.offline.files import Manifest
 
@@ -26,20 +27,9 @@ class Replicas(NamedTuple):
     claim_templates: tuple[dict[str, Any], ...] = ()
 
 
-class _Expression(Wire):
-    key: str
-    operator: str
-    values: tuple[str, ...] = ()
-
-
-class _Selector(Wire):
-    match_labels: dict[str, str] = field(default_factory=dict)
-    match_expressions: tuple[_Expression, ...] = ()
-
-
 class _Spec(Wire):
     template: dict[str, Any]
-    selector: _Selector = field(default_factory=_Selector)
+    selector: LabelSelector = field(default_factory=LabelSelector)
     replicas: Count = 1
     volume_claim_templates: tuple[dict[str, Any], ...] = ()
     parallelism: Count = 1
@@ -48,7 +38,6 @@ class _Spec(Wire):
 
 
 class _Status(Wire):
-    phase: str = ""
     succeeded: Count = 0
     conditions: tuple[Condition, ...] = ()
 
@@ -92,7 +81,7 @@ class Workloads:
 
     def __init__(self) -> None:
         self._workloads: dict[_Key, tuple[Manifest, _Workload]] = {}
-        self._by_namespace: dict[str, list[_Key]] = defaultdict(list)
+        self._selectors: dict[str, dict[_Key, Selector]] = defaultdict(dict)  # by namespace
         self._pods: Counter[_Alike] = Counter()
 
     def add(self, manifest: Manifest) -> None:
@@ -101,7 +90,8 @@ class Workloads:
         with within("spec.template"):
             decode(workload.spec.template, Object)
         self._workloads[key] = manifest, workload
-        self._by_namespace[key.namespace].append(key)
+        if selector := label_selector(workload.spec.selector):
+            self._selectors[key.namespace][key] = selector
 
     def add_pod(self, manifest: Manifest) -> None:
         pod = decode(manifest.body, _Pod)
@@ -153,16 +143,9 @@ class Workloads:
     def _selecting(
         self, namespace: str, labels: Mapping[str, str], kinds: Collection[str]
     ) -> _Key | None:
-        for key in self._by_namespace[namespace]:
-            chosen = self._workloads[key][1].spec.selector
-            if (
-                key.kind in kinds
-                and (chosen.match_labels or chosen.match_expressions)
-                and chosen.match_labels.items() <= labels.items()
-            ):
-                rest = (Requirement(e.key, e.operator, e.values) for e in chosen.match_expressions)
-                if matches(tuple(rest), labels):
-                    return key
+        for key, selector in self._selectors[namespace].items():
+            if key.kind in kinds and matches(selector, labels):
+                return key
         return None
 
 

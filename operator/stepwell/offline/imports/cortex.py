@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stepwell.core.resources import has_accelerator
+from stepwell.manifests.errors import suggestion
 from stepwell.offline.errors import BadInput
 from stepwell.offline.groups import describe_group
 from stepwell.offline.imports.cortex_file import (
@@ -21,7 +22,6 @@ from stepwell.offline.imports.cortex_file import (
     read_cluster,
 )
 from stepwell.offline.imports.draft import PLACEHOLDER, Draft, Imported, given, object_names
-from stepwell_providers.sizing import suggestion
 
 _CORTEX_MAX_INSTANCES = 5
 _PRIORITY_STEP = 10

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from stepwell.manifests import errors
 from stepwell.offline.errors import BadInput
 from stepwell.offline.files import read_values
 
@@ -79,8 +80,7 @@ def read_cluster(path: str) -> tuple[str, AwsCluster | GcpCluster]:
         return name, model.model_validate(body)
     except ValidationError as error:
         problem = error.errors()[0]
-        where = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
         value = problem["input"]
         found = "" if isinstance(value, dict | list) else f", not {value!r:.80}"
         message = problem["msg"].removeprefix("Value error, ")
-        raise BadInput(f"{name}: {where[1:]}: {message}{found}") from None
+        raise BadInput(f"{name}: {errors.path(problem['loc'])}: {message}{found}") from None
