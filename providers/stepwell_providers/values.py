@@ -49,6 +49,11 @@ class Description:
     # Of a mixed group: each type's own allocatable.
     sizes: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
+    @property
+    def parts(self) -> list[str]:
+        """The IDs of the cloud groups behind it. A GKE node pool has one for each zone."""
+        return self.id.split(",") if self.id.startswith("projects/") else [self.id]
+
 
 class MachineState(Enum):
     STARTING = "Starting"

@@ -148,3 +148,13 @@ def test_a_group_whose_spec_turns_invalid_still_counts_against_a_budget(ladder):
     ladder.clouds["spot"] = CloudView()
     ladder.pending = pods("web")
     assert ladder.buys() == {}
+
+
+def test_a_node_pool_conflicts_with_one_of_its_own_instance_groups(scene):
+    a, b, c = (f"projects/p/zones/{zone}/instanceGroupManagers/gke-grp" for zone in "abc")
+    ids = {"pool": f"{a},{b}", "part": b, "apart": c, "x": "tags:x=1,y=2", "z": "tags:z=1,y=2"}
+    for name, id_ in ids.items():
+        scene.group(name, cloud={"id": id_})
+    reports = scene.step().groups
+    conflicts = {name for name in ids if reports[name].conditions[0].reason == "Conflict"}
+    assert conflicts == {"pool", "part"}

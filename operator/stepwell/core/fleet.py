@@ -246,13 +246,14 @@ def _redescribed(memory: GroupMemory, description: Description) -> GroupMemory:
 def _find_conflicts(states: list[GroupState], snapshot: Snapshot) -> None:
     sharers: Mapping[str, list[str]] = defaultdict(list)
     for state in states:
-        if state.memory.description:
-            sharers[state.memory.description.id].append(state.name)
+        for part in state.memory.description.parts if state.memory.description else ():
+            sharers[part].append(state.name)
     rival = snapshot.rival
     for state in states:
         if description := state.memory.description:
-            if len(sharers[description.id]) > 1:
-                others = [name for name in sharers[description.id] if name != state.name]
+            sharing = {name for part in description.parts for name in sharers[part]}
+            if len(sharing) > 1:
+                others = sorted(sharing - {state.name})
                 state.conflict = f"names the same cloud group as NodeGroup {', '.join(others)}"
             elif rival and (rival.groups is None or _is_among(description, rival.groups)):
                 state.conflict = "is also managed by a running Cluster Autoscaler"
