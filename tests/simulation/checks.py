@@ -11,12 +11,15 @@ from dataclasses import replace
 from stepwell.core.resources import total
 from stepwell.manifests.kinds import Kind
 from stepwell.offline.simulate.scheduler import fits
+from stepwell_providers.contract import RetryLater
+from stepwell_providers.values import Observation
 from tests.simulation import facts
 from tests.simulation.facts import DRAINING, HOLD, require, taint, tenants
 from tests.simulation.objects import PROVISION_TIMEOUT
 
 LAG = 15
 CLOUD_LAG = 45
+TICK = 10
 QUIET = 14  # of the 15 s, the write that starts them may take one
 NO_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
 
@@ -26,12 +29,15 @@ class Checks:
         self.run, self.world = run, run.world
         self.hosts = run.world.workloads.hosts
         self.groups = {g.description.id: g for g in run.world.cloud.groups.values()}
-        self.wrote_at = self.now
+        self.wrote_at, self.writes = self.now, []
+        self.unread = {}  # cloud group: the error that left its last change in doubt
+        self.gaps = {}  # group: how it stood, and for how long Stepwell has left it so
         self.waited = {}  # pod: when it was last seen without a node
         self.tainted_at = {}
         self.busy_at = defaultdict(float)  # node: when it last changed, or a pod left it
         self.tokens, self.changers, self.bought = set(), {}, defaultdict(int)
         self.world.api.watchers.append(self._follow)
+        self.world.agenda.after(TICK, self._time_gaps)
 
     @property
     def now(self):
@@ -52,6 +58,7 @@ class Checks:
 
     def wrote(self, *what):
         self.wrote_at = self.now
+        self.writes.append(what)
         self.run.note(*what)
 
     def after_step(self):
@@ -64,6 +71,18 @@ class Checks:
             if host.alive and host.node.ready and taint(host, HOLD):
                 due = max(host.node.ready_changed + 30, self.run.troubled_at) + LAG
                 require(self.now < due, 19, f"{name} is still held")
+
+    def _time_gaps(self):
+        """By the clock, since an operator that has forgotten a request takes no step for it."""
+        for group in self.groups.values():
+            stands = group.desired, len(group.history)
+            stood, age = self.gaps.pop(group, (stands, 0))
+            if group.desired > max(len(group.live), group.minimum):
+                age = age + TICK * self.run.can_change(group) if stood == stands else 0
+                self.gaps[group] = stands, age
+                message = f"{group.name}'s unfilled request does not expire"
+                require(age < PROVISION_TIMEOUT + CLOUD_LAG, 6, message)
+        self.world.agenda.after(TICK, self._time_gaps)
 
     # Writes to the API server.
 
@@ -236,16 +255,29 @@ class Checks:
     def changing(self, group_id, process):
         other = self.changers.get(group_id)
         require(other is not process, 2, f"two changes to {group_id} at once")
+        require(group_id not in self.unread, 2, f"{group_id} is not read after a timeout")
         self.changers[group_id] = process
         try:
             yield
+        except RetryLater as error:
+            self.unread[group_id] = error
+            raise
         finally:
             if self.changers.get(group_id) is process:
                 del self.changers[group_id]
 
+    def observe(self, send):
+        """Only a read that began after a timeout can tell what came of it."""
+        doubts, seen = dict(self.unread), send()
+        for group_id, error in doubts.items():
+            if isinstance(seen.get(group_id), Observation) and self.unread.get(group_id) is error:
+                del self.unread[group_id]
+        return seen
+
     # Removals.
 
     def withdraw(self, group_id):
+        self.gaps.pop(self.groups[group_id], None)
         self.wrote("withdraw", self.groups[group_id].name)
         self.world.cloud.withdraw(group_id)
 

@@ -1,6 +1,7 @@
 """What must be true once the faults have stopped."""
 
 from stepwell.core.resources import has_accelerator
+from stepwell.manifests.kinds import Kind
 from tests.simulation import facts
 from tests.simulation.facts import require, tenants
 
@@ -37,7 +38,9 @@ def check_at_rest(run):
         require(not left and not host.node.marks.drain, 19, f"{name} is left with {left}")
     for group in (groups := world.cloud.groups.values()):
         spec, name = facts.spec_of(world, group), group.name
-        require(group.desired == len(group.live), 6, f"{name} has a request open")
+        stored = world.api.get(Kind.NODE_GROUP, name)["status"].get("memory", {})
+        is_open = group.desired != len(group.live) or stored.keys() & {"request", "unfilled"}
+        require(not is_open, 6, f"{name} has a request open")
         hosts = [world.workloads.hosts.get(machine.name) for machine in group.live]
         unordered = group.minimum or group in run.meddled_with
         if unordered and not any(machine.name in run.joined for machine in group.history):

@@ -172,6 +172,9 @@ class FaultyCloud:
         pass
 
     def observe(self, groups):
+        return self.run.checks.observe(partial(self._observe, groups))
+
+    def _observe(self, groups):
         outages = self.run.faults.outages
         try:
             seen = self._call(None, partial(self.cloud.observe, groups))
@@ -182,10 +185,11 @@ class FaultyCloud:
     def launch(self, group, order):
         launch = partial(self.run.checks.launch, group, order)
         if self.process.dice.random() < self.run.faults.cloud_error / 3:
-            self.run.checks.sent(group, order)
-            self.run.world.agenda.after(self.process.dice.uniform(1, 8), launch)
-            self.run.note("fault", "a launch times out, and lands late")
-            raise RetryLater("timed out")
+            with self.run.checks.changing(group, self.process):
+                self.run.checks.sent(group, order)
+                self.run.world.agenda.after(self.process.dice.uniform(1, 8), launch)
+                self.run.note("fault", "a launch times out, and lands late")
+                raise RetryLater("timed out")
 
         def send():
             self.run.checks.sent(group, order)

@@ -11,9 +11,9 @@ from stepwell.manifests.kinds import Kind
 from stepwell.offline.simulate.agenda import EPOCH
 from stepwell_providers.values import Notice, Warned
 from tests.simulation import endings
-from tests.simulation.checks import Checks
+from tests.simulation.checks import LAG, Checks
 from tests.simulation.facts import Violation, require
-from tests.simulation.faulty import Faults, FaultyProcess
+from tests.simulation.faulty import PACE, Faults, FaultyProcess
 from tests.simulation.objects import PROVISION_TIMEOUT
 
 # Longer than any of the scenarios' timers, back-offs aside.
@@ -63,6 +63,12 @@ class Run:
         broken = group.description.id in self.faults.outages
         return bool(group.sold_out or group.silent or group.barren or broken)
 
+    def can_change(self, group):
+        """Whether nothing keeps the operator from a change to the cloud group."""
+        failing = self.faults.cloud_error or group.description.id in self.faults.outages
+        settled = self.process.alive and self.world.agenda.now >= self.troubled_at + LAG
+        return settled and not failing and ("paused all", group) not in self.brakes
+
     def restart(self):
         def start():
             self.note("the operator starts")
@@ -110,6 +116,20 @@ class Run:
             require(agenda.now < deadline, 14, "steady input still causes writes")
             self.wait(end - agenda.now)
         endings.check_at_rest(self)
+
+    def stay_at_rest(self):
+        """An idle operator makes no pass, so its stillness alone says little of what one does."""
+        self._require_no_write(PACE.review_anyway + LAG, 14, "a routine review")
+        self.process.kill()
+        # A new process reports that it is loading, and tells waiting pods why once more.
+        reports = ("status", Kind.NODE_BUDGET.kind, "event")
+        self._require_no_write(STILL, 17, "a restart at rest", but=reports)
+
+    def _require_no_write(self, seconds, invariant, occasion, but=()):
+        self.checks.writes.clear()
+        self.wait(seconds)
+        writes = [what[:2] for what in self.checks.writes if what[0] not in but]
+        require(not writes, invariant, f"{occasion} writes {writes[:3]}")
 
     def _backed_off_until(self):
         groups = self.world.api.objects[Kind.NODE_GROUP].values()

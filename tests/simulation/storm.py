@@ -52,6 +52,7 @@ class Storm:
         for group in self.groups:
             self._heal(group)
         run.come_to_rest()
+        run.stay_at_rest()
 
     def _at(self, delay, action):
         self.world.agenda.after(delay, action)
