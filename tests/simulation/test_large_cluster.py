@@ -1,0 +1,77 @@
+"""A cluster too large for one review, made of a few nodes and a review that does little."""
+
+import pytest
+
+from stepwell.core import scale_down, trades
+from stepwell.core.selectors import HOSTNAME, Toleration
+from stepwell.manifests.kinds import Kind
+from tests.simulation.objects import node_group, workload
+from tests.simulation.stage import launches, scale, sizes, start
+
+NODES = 12
+
+
+@pytest.fixture(autouse=True)
+def short_reviews(monkeypatch):
+    monkeypatch.setattr(scale_down, "EFFORT", 3)
+    monkeypatch.setattr(trades, "_TRIES", 1)
+
+
+@pytest.fixture
+def reviews(monkeypatch):
+    made, review = [], scale_down.Review.run
+    monkeypatch.setattr(scale_down.Review, "run", lambda *a: (made.append(a), review(*a))[1])
+    return made
+
+
+def unneeded(run):
+    hosts = run.world.workloads.hosts
+    return {name for name, host in hosts.items() if host.node.marks.unneeded_since}
+
+
+def test_no_more_nodes_are_marked_unneeded_than_the_others_have_room_for():
+    run = start(node_group("main", maxNodes=NODES, scaleDown={"after": "1h"}))
+    web, filler = workload("web", 1800), workload("filler", 2000)
+    scale(run, filler, NODES, then_wait=60)
+    scale(run, web, NODES, then_wait=10)
+    assert [len(host.pods) for host in run.world.workloads.hosts.values()] == [2] * NODES
+    scale(run, filler, 0, then_wait=0)
+    marked = []
+    for _ in range(120):
+        run.wait(5)
+        marked.append(len(unneeded(run)))
+    assert max(marked) == marked[-1] == NODES // 2
+
+
+def test_reviews_reach_the_last_node_and_then_end(reviews):
+    run = start(node_group("main", maxNodes=NODES), node_group("best", priority=1))
+    scale(run, workload("small", 1000), 1, then_wait=60)
+    on_main = {"stepwell.dev/node-group": "main"}
+    scale(run, workload("web", 2500, nodeSelector=on_main), NODES, then_wait=600)
+    assert sizes(run) == {"main": NODES, "best": 0}
+    reviews.clear()
+    run.wait(300)
+    assert len(reviews) == 0
+
+
+@pytest.mark.parametrize("effort", [3, 2000], ids=["in parts", "whole"])
+def test_reviews_reach_the_last_trade_and_then_end(effort, reviews, monkeypatch):
+    monkeypatch.setattr(scale_down, "EFFORT", effort)
+    # By its price for each core it is worth weighing, but these pods cannot share a machine.
+    large = node_group("large", "m5.2xlarge", hourlyPrice=1.5)
+    taints = [{"key": "cheap", "effect": "NoSchedule"}]
+    cheap = node_group("cheap", hourlyPrice=0.5, unschedulable=True, node={"taints": taints})
+    run = start(node_group("main", maxNodes=NODES, hourlyPrice=1), large, cheap)
+    apart = [{"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": HOSTNAME}]
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}
+    scale(run, workload("web", 2500, affinity=affinity), NODES - 1, then_wait=60)
+    # The fullest node is weighed last.
+    fullest = workload("fullest", 3500, tolerations=(Toleration("cheap", "Exists"),))
+    scale(run, fullest, 1, then_wait=300)
+    assert launches(run) == {"main": NODES, "large": 0, "cheap": 0}
+    run.world.api.patch(Kind.NODE_GROUP, "cheap", {"spec": {"unschedulable": None}})
+    run.wait(600)
+    assert sizes(run) == {"main": NODES - 1, "large": 0, "cheap": 1}
+    reviews.clear()
+    run.wait(300)
+    assert len(reviews) == 0
