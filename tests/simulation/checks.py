@@ -96,7 +96,10 @@ class Checks:
         elif kind is Kind.NODE_GROUP:
             memory = new["status"].get("memory", {})
             self.wrote("status", name, {k: v for k, v in memory.items() if k not in _DULL})
-            order = memory.get("request", {}).get("order")
+            order, was = _order_in(new), _order_in(old)
+            in_doubt = self.world.cloud.groups[name].description.id in self.unread
+            dropped = was and order != was
+            require(not (dropped and in_doubt), 2, f"{name}'s order is given up before a read")
             if order and order["token"] not in self.tokens:
                 self.tokens.add(order["token"])
                 self._intended(self.world.cloud.groups[name], order, memory)
@@ -229,8 +232,7 @@ class Checks:
 
     def sent(self, group_id, order):
         group = self.groups[group_id]
-        status = self.world.api.get(Kind.NODE_GROUP, group.name)["status"]
-        stored = status.get("memory", {}).get("request", {}).get("order", {}).get("token")
+        stored = _order_in(self.world.api.get(Kind.NODE_GROUP, group.name)).get("token")
         require(stored == order.token, 2, f"{group.name}'s order is not in its status")
         since = self.run.brakes.get(("paused all", group), math.inf)
         require(self.now < since + LAG, 11, f"{group.name} buys while it is paused")
@@ -295,6 +297,10 @@ class Checks:
                     least = min(facts.floors(self.world, group, "minNodes", LAG))
                     require(group.size > least, 8, f"{machine.name} is within its group's minimum")
             self.world.cloud.terminate(group_id, [machine.listing.provider_id])
+
+
+def _order_in(node_group):
+    return node_group["status"].get("memory", {}).get("request", {}).get("order", {})
 
 
 _DULL = ("format", "size", "description", "learned", "hadNode")

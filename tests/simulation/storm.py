@@ -82,7 +82,9 @@ class Storm:
         dice, run, group = self.dice, self.run, group or self.dice.choice(self.groups)
         zones = group.description.zones
         outages = [RetryLater("timed out"), Throttled("slow down"), TellUser("Forbidden", "denied")]
-        illness = dice.choice(["sold out"] * 4 + ["one zone", "silent", "barren", "outage"])
+        illnesses = ["sold out"] * 4 + ["one zone", "barren", "outage"]
+        # A launch that answers with machines is never silent.
+        illness = dice.choice(illnesses + (["outage"] if group.synchronous else ["silent"] * 3))
         if illness in ("sold out", "one zone"):
             group.sold_out = frozenset(zones if illness == "sold out" else [dice.choice(zones)])
         elif illness == "outage":

@@ -1,17 +1,104 @@
 """The simulation finds each of these faults, put into Stepwell on purpose. `-s` shows the seeds."""
 
-import pytest
+import dataclasses
+import math
+from contextlib import suppress
 
-from stepwell.controller import last_look
-from stepwell.core import budgets, disruption, drain, market, requests
+import pytest
+from msgspec.structs import replace
+
+from stepwell.controller import changes, clouds, events, last_look, roster, statuses
+from stepwell.core import (
+    budgets,
+    decide,
+    disruption,
+    drain,
+    fleet,
+    hold,
+    market,
+    refusals,
+    requests,
+    scale_up,
+    trades,
+    upkeep,
+)
+from stepwell.core.memory import GroupMemory
+from stepwell.core.plan import Launch
+from stepwell.core.snapshot import Answer
+from stepwell.manifests import patches
+from stepwell_providers.contract import RetryLater
+from stepwell_providers.values import Cause, Failure, Observation, Receipt
 from tests.simulation.facts import Violation
 from tests.simulation.storm import Storm
 
 IS_OPEN = market.Market.is_open
 
 
+def wrap(patch, owner, name, wrapper):
+    """The wrapper gets the original, and then the call's arguments."""
+    original = getattr(owner, name)
+    patch.setattr(owner, name, lambda *args, **named: wrapper(original, *args, **named))
+
+
 def forget_unfilled_capacity(patch):
     patch.setattr(requests, "awaited", lambda *_: 0)
+
+
+def take_an_unreadable_group_for_an_empty_one(patch):
+    def record(record, self, link, result):
+        empty = Observation(0, 0, 100, ())
+        return record(self, link, result if isinstance(result, Observation) else empty)
+
+    wrap(patch, clouds.Clouds, "record", record)
+
+
+def count_displaced_pods_twice(patch):
+    wrap(patch, decide, "begin_forced", lambda begin, *args: begin(*args) * 2)
+
+
+def ignore_the_maximum(patch):
+    patch.setattr(market.Market, "available", lambda *_: 100)
+    patch.setattr(changes, "_allows", lambda *_: True)
+
+
+def buy_though_the_status_was_not_stored(patch):
+    def start(start, self, plan, recorded, *rest):
+        return start(self, plan, set(plan.cloud), *rest)
+
+    wrap(patch, changes.Changes, "start", start)
+
+
+def overlap_changes(patch):
+    def start(start, self, *args):
+        next_at = start(self, *args)
+        for link in self._clouds.links.values():
+            link.changing = False
+        return next_at
+
+    wrap(patch, changes.Changes, "start", start)
+
+
+def retry_a_timeout_at_once(patch):
+    def carry_out(carry_out, self, link, group, change):
+        with suppress(RetryLater):
+            return carry_out(self, link, group, change)
+        again = replace(change, repeat=True) if isinstance(change, Launch) else change
+        return carry_out(self, link, group, again)
+
+    wrap(patch, changes.Changes, "_carry_out", carry_out)
+
+
+def take_a_timeout_for_a_refusal(patch):
+    def carry_out(carry_out, self, link, group, change):
+        try:
+            return carry_out(self, link, group, change)
+        except RetryLater as error:
+            if not isinstance(change, Launch):
+                raise
+            failure = Failure(Cause.UNKNOWN, str(error), 0)
+            return Answer(change.order.token, Receipt(0, (failure,)))
+
+    wrap(patch, changes.Changes, "_carry_out", carry_out)
 
 
 def never_fall_back(patch):
@@ -21,8 +108,52 @@ def never_fall_back(patch):
     patch.setattr(market.Market, "is_open", is_open)
 
 
+def wait_for_every_group_to_be_read(patch):
+    patch.setattr(fleet, "LOADING_GRACE", math.inf)
+
+
+def wait_for_a_silent_group_for_ever(patch):
+    def follow(follow, group, *args):
+        patient = replace(group.scale_up, provision_timeout=10**9)
+        return follow(replace(group, scale_up=patient), *args)
+
+    wrap(patch, requests, "follow", follow)
+
+
+def never_withdraw(patch):
+    patch.setattr(requests, "withdrawable", lambda *_: 0)
+
+
+def keep_a_request_after_its_machines_came(patch):
+    def follow(follow, group, view, before, now):
+        memory, failures = follow(group, view, before, now)
+        return replace(memory, unfilled=memory.unfilled or before.unfilled), failures
+
+    wrap(patch, requests, "follow", follow)
+
+
+def keep_machines_that_never_join(patch):
+    patch.setattr(drain.Drains, "_dispose_of_unwanted", lambda *_: None)
+
+
+def trip_over_a_termination(patch):
+    patch.setattr(last_look.LastLook, "cleared", lambda *_: {}["nodeName"])
+
+
+def ignore_the_minimum(patch):
+    patch.setattr(disruption.Disruption, "surplus", lambda _, state: len(state.members))
+
+
+def buy_nothing_for_the_minimum(patch):
+    patch.setattr(scale_up, "grow", lambda *_: None)
+
+
 def skip_the_quiet_period(patch):
     patch.setattr(drain, "QUIET_PERIOD", 1)
+
+
+def stay_in_load_balancers(patch):
+    patch.setattr(upkeep, "NO_LOAD_BALANCERS_LABEL", "example.com/unheeded")
 
 
 def terminate_without_waiting_for_pods(patch):
@@ -34,12 +165,91 @@ def evict_anything(patch):
     patch.setattr(disruption.Disruption, "_pins", lambda *_: "")
 
 
+def drop_the_taints_of_others(patch):
+    def node_patch(node_patch, change):
+        return node_patch(replace(change, node=replace(change.node, taints=())))
+
+    wrap(patch, patches, "node_patch", node_patch)
+
+
+def undo_a_users_cordon(patch):
+    def change_to(change_to, node, marks, labels, unschedulable):
+        change = change_to(node, marks, labels, unschedulable)
+        return change and replace(change, cordoned=unschedulable)
+
+    wrap(patch, upkeep, "change_to", change_to)
+
+
 def ignore_the_brakes(patch):
     patch.setattr(disruption.Disruption, "brake", lambda *_: "")
 
 
+def drain_all_at_once(patch):
+    patch.setattr(disruption.Disruption, "turns", lambda *_: 100)
+
+
+def buy_while_paused(patch):
+    def survey(survey, self, group, *rest):
+        return survey(self, replace(group, paused=group.paused and "scale-down"), *rest)
+
+    wrap(patch, fleet.Fleet, "_survey", survey)
+
+
+def keep_empty_nodes(patch):
+    def blocker(blocker, self, node):
+        return blocker(self, node) if node.workloads else "it is kept"
+
+    wrap(patch, disruption.Disruption, "blocker", blocker)
+
+
+def ignore_the_schedulers_refusals(patch):
+    patch.setattr(refusals, "apply", lambda *_: ())
+
+
+def write_the_time_into_each_status(patch, step=1):
+    def store(store, self, groups, plan, memory, now):
+        reports = {name: replace(r, hourly_cost=now // step) for name, r in plan.groups.items()}
+        return store(self, groups, replace(plan, groups=reports), memory, now)
+
+    wrap(patch, statuses.Statuses, "store", store)
+
+
+def repeat_events_at_each_pass(patch):
+    def post(post, self, *args):
+        post(events.Events(self._context, ""), *args)
+
+    wrap(patch, events.Events, "post", post)
+
+
+def trade_at_no_saving(patch):
+    patch.setattr(trades, "LEAST_SAVING", 0)
+
+
+def write_a_rough_time_into_each_status(patch):
+    write_the_time_into_each_status(patch, step=600)
+
+
 def evict_before_the_replacement_is_ready(patch):
     patch.setattr(drain, "rehome", lambda *_, **__: "")
+
+
+def trust_a_failed_group_at_once(patch):
+    def offers(offers, *args):
+        return [dataclasses.replace(offer, last_failure=None) for offer in offers(*args)]
+
+    wrap(patch, market.Market, "_offers", offers)
+
+
+def forget_everything_at_a_restart(patch):
+    patch.setattr(roster, "read_memory", lambda _: GroupMemory())
+
+
+def hold_past_the_deadline(patch):
+    patch.setattr(hold, "deadline", lambda *_: math.inf)
+
+
+def never_lift_a_drain(patch):
+    patch.setattr(drain.Drains, "_undo", lambda *_, **__: None)
 
 
 def ignore_budgets(patch):
@@ -48,25 +258,55 @@ def ignore_budgets(patch):
 
 @pytest.mark.extended
 @pytest.mark.parametrize(
-    ("fault", "invariant"),
+    ("fault", "invariant", "words"),  # the words tell one invariant's checks apart
     [
-        (forget_unfilled_capacity, 1),
-        (never_fall_back, 5),
-        (skip_the_quiet_period, 9),
-        (terminate_without_waiting_for_pods, 9),
-        (evict_anything, 10),
-        (ignore_the_brakes, 11),
-        (evict_before_the_replacement_is_ready, 15),
-        (ignore_budgets, "budget"),
+        (forget_unfilled_capacity, 1, "vacant"),
+        (take_an_unreadable_group_for_an_empty_one, 1, "vacant"),
+        (count_displaced_pods_twice, 1, "vacant"),
+        (ignore_the_maximum, 1, "past its maximum"),
+        (buy_though_the_status_was_not_stored, 2, "not in its status"),
+        (overlap_changes, 2, "two changes"),
+        (retry_a_timeout_at_once, 2, "not read after a timeout"),
+        (take_a_timeout_for_a_refusal, 2, "given up before a read"),
+        (never_fall_back, 5, "could take it"),
+        (wait_for_every_group_to_be_read, 5, "could take it"),
+        (wait_for_a_silent_group_for_ever, 6, "does not expire"),
+        (never_withdraw, 6, "does not expire"),
+        (keep_a_request_after_its_machines_came, 6, "has a request open"),
+        (keep_machines_that_never_join, 6, "never joined"),
+        (trip_over_a_termination, 7, "hid"),
+        (ignore_the_minimum, 8, "within its group's minimum"),
+        (buy_nothing_for_the_minimum, 8, "under its minimum"),
+        (skip_the_quiet_period, 9, "quiet period"),
+        (stay_in_load_balancers, 9, "load balancers"),
+        (terminate_without_waiting_for_pods, 9, "terminated under"),
+        (evict_anything, 10, ""),
+        (drop_the_taints_of_others, 10, "another's taint"),
+        (undo_a_users_cordon, 10, "cordon"),
+        (ignore_the_brakes, 11, "removed while"),
+        (drain_all_at_once, 11, "drain at once"),
+        (buy_while_paused, 11, "buys while"),
+        (keep_empty_nodes, 13, "are empty"),
+        (ignore_the_schedulers_refusals, 13, "are empty"),
+        (write_the_time_into_each_status, 14, "still causes writes"),
+        (repeat_events_at_each_pass, 14, "still causes writes"),
+        (trade_at_no_saving, 14, "still causes writes"),
+        (write_a_rough_time_into_each_status, 14, "a routine review"),
+        (evict_before_the_replacement_is_ready, 15, "no ready node"),
+        (trust_a_failed_group_at_once, 15, "not probed first"),
+        (forget_everything_at_a_restart, 17, "a restart at rest"),
+        (hold_past_the_deadline, 19, "still held"),
+        (never_lift_a_drain, 19, "is left with"),
+        (ignore_budgets, "budget", "passes the cap"),
     ],
 )
-def test_a_broken_invariant_is_caught(fault, invariant, monkeypatch):
+def test_a_broken_invariant_is_caught(fault, invariant, words, monkeypatch):
     fault(monkeypatch)
-    for seed in range(100):
+    for seed in range(300):
         try:
             Storm(seed).play()
         except Violation as violation:
-            if violation.invariant == invariant:
+            if violation.invariant == invariant and words in str(violation):
                 print(f"{fault.__name__}: seed {seed}: {violation}")
                 return
     pytest.fail("no seed caught it")
