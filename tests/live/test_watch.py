@@ -11,6 +11,7 @@ from stepwell.controller.live.watch import Watch
 from stepwell.manifests.inventory import Inventory
 from stepwell.manifests.kinds import Kind
 from stepwell_lab import workloads
+from stepwell_lab.process import poll
 
 POD_GROUPS = {
     "apiVersion": "apiextensions.k8s.io/v1",
@@ -194,9 +195,21 @@ def test_a_lagging_watch_does_not_bring_back_a_pod_that_a_list_found_gone(
     feed.deliver("ADDED", add_pod(cluster, "gone"))
     changed = cluster.api.patch("Pod", "gone", {"metadata": {"labels": {"a": "b"}}})
     cluster.api.delete("Pod", "gone")
+    assert poll(lambda: not cluster.api.list("Pod", resourceVersion="0"), 5)  # the server's cache
     read(feed)
     feed.deliver("MODIFIED", changed)
     assert not inventory.pending()
+
+
+def test_waiting_pods_are_checked_though_the_last_write_was_to_another_kind(
+    cluster, inventory, feed_of
+):
+    feed = feed_of(Kind.POD, UNBOUND)
+    add_pod(cluster, "web")
+    add_node(cluster, "a")  # the cache of pods does not hear of this version
+    feed.relist()
+    assert not feed.check()
+    assert [pod.name for pod in inventory.pending()] == ["web"]
 
 
 def test_a_pod_that_leaves_the_unbound_feed_stays_on_its_node(cluster, inventory, feed_of):

@@ -116,9 +116,14 @@ class Api:
                 return
             query["continue"] = page.metadata.next_page
 
-    def names(self, kind: Kind, field_selector: str = "") -> dict[str, str]:
-        """By UID, from a consistent list of metadata alone."""
+    def names(self, kind: Kind, field_selector: str = "", version: int = 0) -> dict[str, str]:
+        """By UID, from a list of metadata alone.
+
+        It is consistent or, given a `version`, from the server's cache and at least that new.
+        """
         query, headers = {"fieldSelector": field_selector}, {"Accept": _METADATA_ONLY}
+        if version:
+            query |= {"resourceVersion": str(version), "resourceVersionMatch": "NotOlderThan"}
         with self._request("GET", path_of(kind), query, headers) as response:
             stubs = msgspec.json.decode(response.read(), type=_Stubs)
         return {stub.metadata.uid: stub.metadata.name for stub in stubs.items or ()}

@@ -5,6 +5,7 @@ takes an object back to an older version, nor from deleted to present. That leav
 keep here: a list removes only what was held before it was asked for.
 """
 
+import threading
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -89,7 +90,9 @@ class Feed:
         name = {UNBOUND: "unbound pods", BOUND: "bound pods"}.get(selector)
         self.pulse = Pulse(name or f"{kind.plural}.{group}".rstrip("."))
         self._api, self._inventory, self._changed = api, inventory, changed
+        self._lock = threading.Lock()
         self._listed_version = 0
+        self._newest_object = 0  # a list's own version may be one that the server's cache never has
 
     def deliver(self, change: str | None, obj: Source) -> str:
         """Apply a watch's event, and return its resourceVersion."""
@@ -99,7 +102,7 @@ class Feed:
             self._remove([metadata.uid])
         # An event from before the last list may be of an object that has since gone unseen.
         elif change != "BOOKMARK" and int(metadata.resource_version) > self._listed_version:
-            self._put(obj)
+            self._put(obj, metadata)
         return metadata.resource_version
 
     def relist(self, progress: Callable[[], None] = lambda: None) -> str:
@@ -108,8 +111,9 @@ class Feed:
         for page in self._api.pages(self.kind, self.selector):
             progress()
             for item in page.items or ():
-                unseen.discard(_metadata(item).uid)
-                self._put(item)
+                metadata = _metadata(item)
+                unseen.discard(metadata.uid)
+                self._put(item, metadata)
         self._remove(unseen)
         self._listed_version = int(page.metadata.resource_version)
         return page.metadata.resource_version
@@ -120,13 +124,16 @@ class Feed:
         What the watch mends meanwhile counts too, since the caller decided without it.
         """
         held = self._held()
-        names = self._api.names(self.kind, self.selector)
+        # Pods wait on this. A consistent list may have etcd search every pod in the cluster.
+        version = self._newest_object if self.selector == UNBOUND else 0
+        names = self._api.names(self.kind, self.selector, version)
         gone = held - names.keys()
         self._remove(gone)
         lacking = names.keys() - held if self.kind is Kind.NODE else set()
         for uid in lacking and lacking - self._held():
             with suppress(NotFound):
-                self._put(self._api.get(self.kind, names[uid]))
+                node = self._api.get(self.kind, names[uid])
+                self._put(node, _metadata(node))
         # A node that the inventory will not take is lacking for ever, and must not stop purchases.
         return bool(gone or (lacking and lacking & self._held()))
 
@@ -137,11 +144,13 @@ class Feed:
         bound = self.selector == BOUND if self.kind is Kind.POD else None
         return self._inventory.uids(self.kind, bound=bound)
 
-    def _put(self, obj: Source) -> None:
+    def _put(self, obj: Source, metadata: Metadata) -> None:
+        with self._lock:
+            self._newest_object = max(self._newest_object, int(metadata.resource_version))
         try:
             changed = self._inventory.put(self.kind, obj)
         except Exception:
-            log.exception("skipped an object", watch=self.pulse.name, name=_metadata(obj).name)
+            log.exception("skipped an object", watch=self.pulse.name, name=metadata.name)
             return
         if changed:
             self._changed()

@@ -140,6 +140,8 @@ class _Process:
             interruption_queue=self._settings.interruption_queue,
         )
         gc.freeze()  # spares every later collection a walk through the imported modules
+        # A pass makes a few objects for each node, and a full collection would stall it.
+        gc.set_threshold(20_000)
         self._changed = reconciler.changed
         self._start("kopf", lambda: run_kopf(self._credentials, self._mirror.kopf_feeds))
         for name, job in self._mirror.jobs().items():
