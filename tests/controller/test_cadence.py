@@ -11,7 +11,8 @@ from stepwell.controller.cadence import (
 )
 from stepwell.controller.context import Pace
 from stepwell.controller.window import Window
-from stepwell.core.plan import Plan
+from stepwell.core.plan import Launch, Plan
+from stepwell_providers.values import Order
 from tests.core.scene import START, pods
 
 PACE = Pace()
@@ -106,6 +107,12 @@ def test_a_burst_allows_few_passes_and_no_review(cadence, window):
     window.gather(tuple(pods("web")), LATER)
     assert cadence.next_pass() == LATER + DURING_A_BURST
     assert not run(cadence, LATER + DURING_A_BURST)
+
+
+def test_a_purchase_keeps_a_review_waiting_while_its_calls_go_out(cadence):
+    cadence.want_pass()
+    run(cadence, LATER, review_at=LATER, cloud={"spot": Launch(Order("token", 0, {"": 1}))})
+    assert cadence.next_pass() == LATER + BEFORE_A_REVIEW
 
 
 def test_the_end_of_a_burst_cuts_a_rest_short(cadence):

@@ -121,7 +121,7 @@ class Run:
         """An idle operator makes no pass, so its stillness alone says little of what one does."""
         self._require_no_write(PACE.review_anyway + LAG, 14, "a routine review")
         self.process.kill()
-        # A new process reports that it is loading, and tells waiting pods why once more.
+        # A new process tells waiting pods why once more.
         reports = ("status", Kind.NODE_BUDGET.kind, "event")
         self._require_no_write(STILL, 17, "a restart at rest", but=reports)
 

@@ -58,6 +58,35 @@ def test_a_node_that_cannot_be_written_is_tried_once_a_minute():
     assert min(later - earlier for earlier, later in pairwise(refusals)) >= 60
 
 
+def test_other_nodes_move_back_beside_one_that_cannot_be_written():
+    run = start(SPOT, ON_DEMAND)
+    sell_out(run, "spot")
+    scale(run, workload("web", 3000), 3, then_wait=70)
+    refuse(run, Kind.NODE, "on-demand-1")
+    sell_out(run, "spot", zones=())
+    run.wait(3600)
+    assert sizes(run) == {"spot": 2, "on-demand": 1}
+
+
+def test_other_nodes_are_drained_beside_one_that_cannot_be_written():
+    run, filler = start(ON_DEMAND), workload("filler", 3000)
+    scale(run, filler, 4, then_wait=60)
+    scale(run, workload("web", 900), 4, then_wait=10)
+    scale(run, filler, 0, then_wait=30)
+    refuse(run, Kind.NODE, "on-demand-1")
+    run.wait(3600)
+    assert sizes(run)["on-demand"] <= 2
+
+
+def test_a_status_that_is_refused_is_tried_about_once_a_minute():
+    run = start(ON_DEMAND)
+    refusals = refuse(run, Kind.NODE_GROUP, "on-demand")
+    run.wait(60)
+    refusals.clear()
+    run.wait(600)
+    assert 9 <= len(refusals) <= 20
+
+
 def test_pods_fall_back_from_a_group_whose_status_cannot_be_written():
     run, web = start(SPOT, ON_DEMAND), workload("web", 3000)
     run.wait(10)

@@ -114,3 +114,14 @@ def test_a_deleted_group_hands_its_pods_down_the_ladder_and_goes():
     assert (sizes(run), web.evictions) == ({"own": 0, "on-demand": 2}, 2)
     assert web.downtime == waited
     assert list(run.world.api.objects[Kind.NODE_GROUP]) == [("", "on-demand")]
+
+
+def test_a_new_process_does_not_show_a_group_as_loading():
+    run = start(SPOT, ON_DEMAND)
+    scale(run, workload("web", 3000), 2, then_wait=300)
+    written = []
+    run.world.api.watchers.append(lambda kind, old, new: written.append(kind))
+    run.process.kill()
+    run.wait(120)
+    assert run.process.alive
+    assert written == []

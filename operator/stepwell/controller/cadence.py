@@ -12,7 +12,8 @@ from stepwell.core.plan import Plan
 
 # While a burst is being gathered, other work gets a pass this often.
 DURING_A_BURST = 0.5
-# A change may be a burst's first pod, which must not find a review in its way.
+# A change may be a burst's first pod, and a purchase has calls to make. Neither must find a review
+# in its way.
 BEFORE_A_REVIEW = 1
 AFTER_A_FAILURE = 1
 # In multiples of a pass's own time, so that a large cluster that never stops changing still
@@ -43,10 +44,9 @@ class Cadence:
         self._pass.wanted, self._pass.rested_at = True, -math.inf
 
     def want_review(self, now: float) -> None:
-        review = self._review
-        if not review.wanted:
-            review.rested_at = max(review.rested_at, now + BEFORE_A_REVIEW)
-        review.wanted = True
+        if not self._review.wanted:
+            self._put_off_review(now)
+        self._review.wanted = True
 
     def next_pass(self) -> float:
         turn = self._pass
@@ -75,6 +75,8 @@ class Cadence:
         self._deadline = plan.wake_at
         self._pass.due_at, self._pass.rested_at = min(plan.wake_at, due_at), self._began_at + rest
         self._review.due_at = min(self._review.due_at, plan.review_at)
+        if plan.launches:
+            self._put_off_review(self._began_at)
 
     def reviewed(self, plan: Plan, spent: float, *, carried_out: bool) -> None:
         turn, pace = self._review, self._pace
@@ -82,3 +84,6 @@ class Cadence:
         turn.rested_at = self._began_at + max(pace.review, REST_FROM_REVIEWS * spent)
         if not carried_out:
             turn.wanted = True
+
+    def _put_off_review(self, now: float) -> None:
+        self._review.rested_at = max(self._review.rested_at, now + BEFORE_A_REVIEW)

@@ -27,7 +27,7 @@ from stepwell.controller.window import Window
 from stepwell.controller.writes import Writes
 from stepwell.core.decide import decide
 from stepwell.core.memory import Memory
-from stepwell.core.plan import Launch, NodeChange, Plan
+from stepwell.core.plan import NodeChange, Plan
 from stepwell.core.snapshot import Options, Snapshot
 from stepwell.manifests.groups import stand_in
 from stepwell.manifests.inventory import Inventory
@@ -128,8 +128,7 @@ class Reconciler:
         context = self._context
         review = self.cadence.begin(now)
         snapshot, plan, decided = self._decide(now, review)
-        buys = any(isinstance(change, Launch) for change in plan.cloud.values())
-        if buys and not self._dry_run and context.kube.synchronise(Kind.POD):
+        if plan.launches and not self._dry_run and context.kube.synchronise(Kind.POD):
             # The watch had missed a deletion, and no machine is bought for a pod that is gone.
             snapshot, plan, decided = self._decide(now, review)
         spent = context.clock() - now
@@ -162,6 +161,7 @@ class Reconciler:
             clouds=views,
             notices=self.notices.current(now),
             rival=self._rival.rival,
+            unwritable=self._writes.unwritable(now),
             options=replace(self._options, hold=holding, review=review),
         )
         memory = replace(self._memory, groups=self._roster.recall(self._memory.groups))

@@ -19,7 +19,7 @@ from stepwell.manifests.status import budget_status, group_status, invalid_statu
 
 log = structlog.get_logger()
 
-_RETRY = 2
+_RETRY, _RETRY_REFUSED = 2, 60
 
 
 class _Stored(NamedTuple):
@@ -36,7 +36,7 @@ class Statuses:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._stored: dict[str, _Stored] = {}
-        self._failed = False
+        self._retry_after = math.inf
         self.refused: dict[str, str] = {}  # by group: why the API server would not take its status
 
     def store(
@@ -54,6 +54,8 @@ class Statuses:
             if obj.group is None:
                 jobs += self._if_changed(Kind.NODE_GROUP, obj, invalid_status(obj, now))
                 continue
+            if name in plan.loading and obj.status.get("observedGeneration") == obj.generation:
+                continue  # what the last process wrote is truer than a moment's "Loading"
             report, remembered = plan.groups[name], memory.groups[name]
             stored = self._stored.get(name)
             if stored and stored[:4] == (obj.status, obj.generation, report, remembered):
@@ -65,10 +67,10 @@ class Statuses:
         for name, budget in self._context.inventory.budgets().items():
             status = budget_status(budget, plan.budgets.get(name), now)
             jobs += self._if_changed(Kind.NODE_BUDGET, budget, status)
-        self._failed, self.refused = False, {}
+        self._retry_after, self.refused = math.inf, {}
         self._context.workers.run_all(jobs)
         self._set_finalizers()
-        return current, min(next_at, now + _RETRY) if self._failed else next_at
+        return current, min(next_at, now + self._retry_after)
 
     def _set_finalizers(self) -> None:
         """Only a group whose machines are to go with it has one."""
@@ -109,7 +111,7 @@ class Statuses:
         return self._patch(kind, obj.name, status_patch(obj.version, status), "status")
 
     def _patch(self, kind: Kind, name: str, patch: Json | list[Json], part: str = "") -> bool:
-        context = self._context
+        context, wait = self._context, _RETRY
         try:
             context.inventory.put(kind, context.kube.patch(kind, name, patch, subresource=part))
         except NotFound:
@@ -120,9 +122,11 @@ class Statuses:
                 context.changed()
         except ApiError as error:
             log.warning("could not write", kind=kind.kind, name=name, error=str(error))
-            if isinstance(error, Refused) and kind is Kind.NODE_GROUP:
-                self.refused[name] = str(error)
+            if isinstance(error, Refused):
+                wait = _RETRY_REFUSED
+                if kind is Kind.NODE_GROUP:
+                    self.refused[name] = str(error)
         else:
             return True
-        self._failed = True
+        self._retry_after = min(self._retry_after, wait)
         return False

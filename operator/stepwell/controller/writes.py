@@ -22,6 +22,9 @@ log = structlog.get_logger()
 # Pods written in one pass. A new node must not wait for its hold behind thousands of them.
 BATCH = 64
 _AFTER_ERROR, _AFTER_EVICTION, _AFTER_REFUSAL = 1, 5, 60
+# A node whose change was refused is left out of reviews for this long, or it would take its
+# group's turn in each of them.
+_UNWRITABLE_FOR = 1800
 
 
 class _Write(NamedTuple):
@@ -34,7 +37,14 @@ class Writes:
         self._context = context
         self._not_before: dict[Hashable, float] = {}
         self._failed: set[Hashable] = set()
+        self._refused_at: dict[str, float] = {}  # by node UID
         self.next_at = math.inf  # when something that was put off is due
+
+    def unwritable(self, now: float) -> frozenset[str]:
+        self._refused_at = {
+            u: at for u, at in self._refused_at.items() if now < at + _UNWRITABLE_FOR
+        }
+        return frozenset(self._refused_at)
 
     def begin(self, now: float) -> None:
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
@@ -89,7 +99,13 @@ class Writes:
             # The quiet period starts with the taint, and other writes may have come first.
             marks = replace(change.marks, drain=replace(drain, since=context.clock()))
             change = replace(change, marks=marks)
-        context.inventory.put(Kind.NODE, self._patch_node(change))
+        try:
+            context.inventory.put(Kind.NODE, self._patch_node(change))
+        except Refused:
+            self._refused_at[node.uid] = context.clock()
+            raise
+        if self._refused_at.pop(node.uid, None):
+            context.changed()
         before, after = node.marks.drain, change.marks.drain
         moved_on = after != before and not (after and after.phase is Phase.QUIET)
         if moved_on or node.marks.hold != change.marks.hold:

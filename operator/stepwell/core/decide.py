@@ -69,6 +69,7 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
         plan.budgets[budget.name] = budgets.report(budget, states, held_back)
     plan.removals = reports.removals(fleet)
     plan.writable = {state.name for state in states if state.writable}
+    plan.loading = {state.name for state in fleet.loading}
     plan.wake_at, plan.review_at = fleet.wake_at, fleet.review_at
     groups = {state.name: state.memory for state in states}
     return plan, Memory(groups, unstored, cursor, weighed, advice, fleet.memo)

@@ -72,6 +72,8 @@ class Disruption:
         """What no amount of waiting would let us evict."""
         if node.do_not_disrupt:
             return "it is marked do-not-disrupt"
+        if node.uid in self._snapshot.unwritable:
+            return "the API server refuses changes to it, so it cannot be tainted"
         for pod in node.evictable:
             if why := self._pins(pod, node):
                 return f"{pod.full_name} {why}"

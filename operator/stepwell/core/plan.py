@@ -167,6 +167,7 @@ class Plan(Struct):
 
     cloud: dict[str, CloudChange] = {}  # at most one for each group
     writable: set[str] = set()  # the groups that Stepwell may change at all
+    loading: set[str] = set()  # those whose first read from the cloud should come any moment
     node_changes: list[NodeChange] = []
     publishes: list[Publish] = []
     tolerations: list[Tolerate] = []
@@ -175,3 +176,7 @@ class Plan(Struct):
 
     wake_at: float = math.inf  # when the answer may change with no new input
     review_at: float = math.inf  # the same, for a pass with `review`
+
+    @property
+    def launches(self) -> bool:
+        return any(isinstance(change, Launch) for change in self.cloud.values())

@@ -76,4 +76,5 @@ class Snapshot(Struct, frozen=True):
     clouds: Mapping[str, CloudView] = {}  # by NodeGroup name
     notices: tuple[Notice, ...] = ()
     rival: Rival | None = None
+    unwritable: frozenset[str] = frozenset()  # UIDs of nodes that the API server lets us not change
     options: Options = Options()
