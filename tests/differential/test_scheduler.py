@@ -11,7 +11,7 @@ import pytest
 from stepwell.core import fit, topology
 from stepwell.core.pods import HostPort
 from stepwell.core.selectors import Toleration
-from stepwell.manifests import admission, pod_wire, storage
+from stepwell.manifests import admission, mounts, pod_wire
 from tests.differential.generate import FEATURES, generate
 from tests.differential.model import disagreement
 from tests.differential.scheduler import try_all
@@ -60,7 +60,7 @@ BREAKS = {
     "anti-affinity works one way": (topology.Topology, "_repelling", lambda *_: []),
     "the emptiest domain is always empty": (topology.Tally, "fewest", lambda _: 0),
     "a spread counts every node": (fit, "selects", lambda *_: True),
-    "volumes go anywhere": (storage.Storage, "mounts", lambda *_: storage.NO_MOUNTS),
+    "volumes go anywhere": (mounts.Storage, "mounts", lambda *_: mounts.NO_MOUNTS),
 }
 
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from stepwell.core.nodes import Node
 from stepwell.core.pods import DaemonSet, DisruptionBudget, Pod
 from stepwell.core.snapshot import Snapshot
-from stepwell.manifests import admission, disruption, pods, storage, templates
+from stepwell.manifests import admission, disruption, mounts, pods, storage, templates
 from stepwell.manifests.errors import BadObject, within
 from stepwell.manifests.groups import BudgetObject, GroupObject, read_budget, read_group
 from stepwell.manifests.kinds import Kind
@@ -56,7 +56,7 @@ class Inventory:
         values = self._values
         self._reader = pods.PodReader(
             admission.Admission(*(values[kind] for kind in _ADMISSION)),
-            storage.Storage(values[Kind.CLAIM], values[Kind.VOLUME], values[Kind.STORAGE_CLASS]),
+            mounts.Storage(values[Kind.CLAIM], values[Kind.VOLUME], values[Kind.STORAGE_CLASS]),
             offline,
         )
         self._pods = PodStore(self._reader)
@@ -280,10 +280,10 @@ class Inventory:
         if kind is Kind.CLAIM:
             return self._pods.invalidate(f"claim:{key}")
         if kind is Kind.VOLUME:
-            free = [storage.FREE_VOLUMES for volume in versions if volume and volume.offer]
+            free = [mounts.FREE_VOLUMES for volume in versions if volume and volume.offer]
             return self._pods.invalidate(f"volume:{key}", *free)
         if kind is Kind.STORAGE_CLASS:
-            return self._pods.invalidate(storage.CLASSES)
+            return self._pods.invalidate(mounts.CLASSES)
         if kind in _ADMISSION:
             self._pods.invalidate(pods.ADMISSION)
         return True

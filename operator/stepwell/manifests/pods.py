@@ -10,9 +10,9 @@ from stepwell.core.pods import DaemonSet, Pod, Shape
 from stepwell.core.resources import PODS
 from stepwell.core.selectors import NODE_NAME, Labels, Selector
 from stepwell.manifests.admission import NODE_CRITICAL, Admission, as_daemon
+from stepwell.manifests.mounts import NO_MOUNTS, Storage
 from stepwell.manifests.pod_wire import PodObject, PodSpec
 from stepwell.manifests.shapes import Pool, Recipe, pod_selectors
-from stepwell.manifests.storage import NO_MOUNTS, Storage
 from stepwell.manifests.wire import Condition, Meta, Owner, Source, epoch, salvage
 
 DO_NOT_DISRUPT = "stepwell.dev/do-not-disrupt"

@@ -14,8 +14,8 @@ from stepwell.core.resources import ATTACHMENTS
 from stepwell.core.selectors import Alternatives, Labels, Requirement, Selector, Toleration
 from stepwell.manifests import pod_wire as wire
 from stepwell.manifests import selectors
+from stepwell.manifests.mounts import Mounts
 from stepwell.manifests.requests import Millis, pod_requests
-from stepwell.manifests.storage import Mounts
 
 H = TypeVar("H", bound=Hashable)
 

@@ -1,7 +1,4 @@
-"""Where a pod's volumes let it run, as the scheduler's four volume plugins see it."""
-
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+"""Read claims, volumes, StorageClasses and CSINodes."""
 
 from msgspec import Struct, field
 
@@ -141,7 +138,7 @@ class Volume(Struct, frozen=True, gc=False):
 def read_volume(source: Source) -> Volume:
     volume = decode(source, _VolumeObject)
     meta, spec = volume.metadata, volume.spec
-    required, migrated = spec.node_affinity.required, _in_tree_driver(spec)
+    required, migrated = spec.node_affinity.required, in_tree_driver(spec)
     affinity = _by_labels_alone(required) if required else ((),)
     size = parse_list(spec.capacity, "spec.capacity").get("storage", 0)
     storage_class = meta.annotations.get(_OLD_CLASS, spec.storage_class_name)
@@ -165,7 +162,7 @@ def _by_labels_alone(required: selectors.NodeSelector) -> Alternatives:
     ) or (NOTHING,)
 
 
-def _in_tree_driver(source: _VolumeSpec | pod_wire.Volume) -> str:
+def in_tree_driver(source: _VolumeSpec | pod_wire.Volume) -> str:
     return _EBS if source.aws_elastic_block_store else _PD if source.gce_persistent_disk else ""
 
 
@@ -238,101 +235,3 @@ def read_attach_limits(source: Source) -> dict[str, int]:
         for d in drivers
         if d.allocatable.count is not None
     }
-
-
-class Mounts(NamedTuple):
-    """What a pod's volumes add to its shape."""
-
-    where: tuple[Alternatives, ...] = ()
-    drivers: tuple[str, ...] = ()  # once for each attachment
-    problem: str = ""
-
-
-NO_MOUNTS = Mounts()
-# What `mounts` says that it read, besides "claim:namespace/name" and "volume:name".
-CLASSES, FREE_VOLUMES = "storage classes", "free volumes"
-
-
-class _Stuck(Exception):
-    pass
-
-
-class Storage(Struct):
-    claims: Mapping[str, Claim]  # by namespace/name
-    volumes: Mapping[str, Volume]
-    classes: Mapping[str, StorageClass]
-
-    def mounts(
-        self, pod: pod_wire.PodObject, read: list[str], in_use: Callable[[str], bool]
-    ) -> Mounts:
-        """Appends to `read` whatever the answer depends on. `in_use` is of another, bound pod."""
-        where: set[Alternatives] = set()
-        drivers = [_in_tree_driver(volume) for volume in pod.spec.volumes]
-        problem = ""
-        check_claim_templates(pod.spec)
-        for key, claim in dict(self._claims(pod)).items():
-            read.append(f"claim:{key}")
-            try:
-                if claim is None:
-                    raise _Stuck("does not exist")
-                if claim.deleting:
-                    raise _Stuck("is being deleted")
-                if claim.exclusive and not pod.spec.node_name and in_use(key):
-                    raise _Stuck("is ReadWriteOncePod, and another pod is using it")
-                driver, places = (self._bound if claim.volume else self._unbound)(claim, read)
-            except _Stuck as stuck:
-                problem = problem or f"its volume claim {key.partition('/')[2]} {stuck}"
-                continue
-            drivers.append(driver)
-            where.update(terms for terms in places if () not in terms)
-        return Mounts(tuple(sorted(where)), tuple(sorted(filter(None, drivers))), problem)
-
-    def _claims(self, pod: pod_wire.PodObject) -> Iterator[tuple[str, Claim | None]]:
-        meta = pod.metadata
-        for volume in pod.spec.volumes:
-            if volume.persistent_volume_claim:
-                key = f"{meta.namespace}/{volume.persistent_volume_claim.claim_name}"
-                yield key, self.claims.get(key)
-            elif volume.ephemeral:
-                key = f"{meta.namespace}/{meta.name}-{volume.name}"
-                yield key, self.claims.get(key) or claim_of(volume.ephemeral.volume_claim_template)
-
-    def _bound(self, claim: Claim, read: list[str]) -> tuple[str, list[Alternatives]]:
-        read.append(f"volume:{claim.volume}")
-        volume = self.volumes.get(claim.volume)
-        if volume is None:
-            raise _Stuck(f"names the volume {claim.volume}, which does not exist")
-        if not claim.bound:
-            raise _Stuck(f"is not yet bound to the volume {claim.volume}")
-        return volume.driver, [volume.affinity, *volume.zones]
-
-    def _unbound(self, claim: Claim, read: list[str]) -> tuple[str, list[Alternatives]]:
-        read.append(CLASSES)
-        name = self._default_class() if claim.storage_class is None else claim.storage_class
-        if not name:
-            raise _Stuck("is not bound, and has no StorageClass")
-        storage_class = self.classes.get(name)
-        if storage_class is None:
-            raise _Stuck(f"names the StorageClass {name}, which does not exist")
-        if not storage_class.binds_late:
-            raise _Stuck(
-                f"is not bound, and the StorageClass {name} binds without waiting for pods"
-            )
-        driver = storage_class.driver
-        places = [selectors.named(claim.selected_node)] if claim.selected_node else []
-        if driver and not storage_class.topologies:
-            return driver, places
-        terms = set(storage_class.topologies if driver else ())
-        if not claim.selected_node:
-            read.append(FREE_VOLUMES)
-            for volume in self.volumes.values():
-                if volume.offer and volume.offer.suits(claim, name):
-                    terms.update(volume.affinity)
-        if not terms:
-            raise _Stuck(f"finds no free volume, and the StorageClass {name} cannot make one")
-        return driver, [*places, tuple(sorted(terms))]
-
-    def _default_class(self) -> str:
-        """Of several, the newest."""
-        defaults = ((-c.created, name) for name, c in self.classes.items() if c.default)
-        return min(defaults, default=(0, ""))[1]

@@ -10,10 +10,10 @@ from stepwell.core.pods import Shape
 from stepwell.core.resources import PODS, Resources
 from stepwell.core.selectors import Labels, Toleration
 from stepwell.manifests.admission import Admission
+from stepwell.manifests.mounts import Storage
 from stepwell.manifests.pod_wire import PodObject
 from stepwell.manifests.pods import PodReader
 from stepwell.manifests.quantity import format_list
-from stepwell.manifests.storage import Storage
 from stepwell.manifests.wire import decode
 
 

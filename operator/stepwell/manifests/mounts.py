@@ -1,0 +1,115 @@
+"""Where a pod's volumes let it run, as the scheduler's four volume plugins see it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from stepwell.core.selectors import Alternatives
+from stepwell.manifests import pod_wire, selectors
+from stepwell.manifests.storage import (
+    Claim,
+    StorageClass,
+    Volume,
+    check_claim_templates,
+    claim_of,
+    in_tree_driver,
+)
+
+
+class Mounts(NamedTuple):
+    """What a pod's volumes add to its shape."""
+
+    where: tuple[Alternatives, ...] = ()
+    drivers: tuple[str, ...] = ()  # once for each attachment
+    problem: str = ""
+
+
+NO_MOUNTS = Mounts()
+# What `mounts` says that it read, besides "claim:namespace/name" and "volume:name".
+CLASSES, FREE_VOLUMES = "storage classes", "free volumes"
+
+
+class _Stuck(Exception):
+    pass
+
+
+class Storage(Struct):
+    claims: Mapping[str, Claim]  # by namespace/name
+    volumes: Mapping[str, Volume]
+    classes: Mapping[str, StorageClass]
+
+    def mounts(
+        self, pod: pod_wire.PodObject, read: list[str], in_use: Callable[[str], bool]
+    ) -> Mounts:
+        """Appends to `read` whatever the answer depends on. `in_use` is of another, bound pod."""
+        where: set[Alternatives] = set()
+        drivers = [in_tree_driver(volume) for volume in pod.spec.volumes]
+        problem = ""
+        check_claim_templates(pod.spec)
+        for key, claim in dict(self._claims(pod)).items():
+            read.append(f"claim:{key}")
+            try:
+                if claim is None:
+                    raise _Stuck("does not exist")
+                if claim.deleting:
+                    raise _Stuck("is being deleted")
+                if claim.exclusive and not pod.spec.node_name and in_use(key):
+                    raise _Stuck("is ReadWriteOncePod, and another pod is using it")
+                driver, places = (self._bound if claim.volume else self._unbound)(claim, read)
+            except _Stuck as stuck:
+                problem = problem or f"its volume claim {key.partition('/')[2]} {stuck}"
+                continue
+            drivers.append(driver)
+            where.update(terms for terms in places if () not in terms)
+        return Mounts(tuple(sorted(where)), tuple(sorted(filter(None, drivers))), problem)
+
+    def _claims(self, pod: pod_wire.PodObject) -> Iterator[tuple[str, Claim | None]]:
+        meta = pod.metadata
+        for volume in pod.spec.volumes:
+            if volume.persistent_volume_claim:
+                key = f"{meta.namespace}/{volume.persistent_volume_claim.claim_name}"
+                yield key, self.claims.get(key)
+            elif volume.ephemeral:
+                key = f"{meta.namespace}/{meta.name}-{volume.name}"
+                yield key, self.claims.get(key) or claim_of(volume.ephemeral.volume_claim_template)
+
+    def _bound(self, claim: Claim, read: list[str]) -> tuple[str, list[Alternatives]]:
+        read.append(f"volume:{claim.volume}")
+        volume = self.volumes.get(claim.volume)
+        if volume is None:
+            raise _Stuck(f"names the volume {claim.volume}, which does not exist")
+        if not claim.bound:
+            raise _Stuck(f"is not yet bound to the volume {claim.volume}")
+        return volume.driver, [volume.affinity, *volume.zones]
+
+    def _unbound(self, claim: Claim, read: list[str]) -> tuple[str, list[Alternatives]]:
+        read.append(CLASSES)
+        name = self._default_class() if claim.storage_class is None else claim.storage_class
+        if not name:
+            raise _Stuck("is not bound, and has no StorageClass")
+        storage_class = self.classes.get(name)
+        if storage_class is None:
+            raise _Stuck(f"names the StorageClass {name}, which does not exist")
+        if not storage_class.binds_late:
+            raise _Stuck(
+                f"is not bound, and the StorageClass {name} binds without waiting for pods"
+            )
+        driver = storage_class.driver
+        places = [selectors.named(claim.selected_node)] if claim.selected_node else []
+        if driver and not storage_class.topologies:
+            return driver, places
+        terms = set(storage_class.topologies if driver else ())
+        if not claim.selected_node:
+            read.append(FREE_VOLUMES)
+            for volume in self.volumes.values():
+                if volume.offer and volume.offer.suits(claim, name):
+                    terms.update(volume.affinity)
+        if not terms:
+            raise _Stuck(f"finds no free volume, and the StorageClass {name} cannot make one")
+        return driver, [*places, tuple(sorted(terms))]
+
+    def _default_class(self) -> str:
+        """Of several, the newest."""
+        defaults = ((-c.created, name) for name, c in self.classes.items() if c.default)
+        return min(defaults, default=(0, ""))[1]
