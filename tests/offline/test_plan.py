@@ -197,6 +197,23 @@ def test_a_closed_pipe_is_quiet(output):
     assert done.stderr == b""
 
 
+@pytest.mark.parametrize(
+    ("rest", "code", "message"),
+    [
+        ("plan >/dev/full", 1, "error: the output is incomplete: No space left on device\n"),
+        ("plan >&-", 0, ""),
+        ("plan - <&-", 2, "error: standard input is closed\n"),
+        ("simulate --trace - <&-", 2, "error: standard input is closed\n"),
+    ],
+)
+def test_a_stream_that_cannot_be_used_gives_no_traceback(tmp_path, rest, code, message):
+    ladder = tmp_path / "ladder.yaml"
+    ladder.write_text(yaml.safe_dump(group()))
+    command = ["sh", "-c", f'"$0" -m stepwell {rest} -f "$1"', sys.executable, ladder]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (code, message)
+
+
 def test_starting_loads_nothing_heavy():
     code = "import sys, stepwell.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

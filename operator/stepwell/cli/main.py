@@ -1,5 +1,6 @@
 """The `stepwell` command."""
 
+import errno
 import io
 import sys
 from typing import Annotated
@@ -54,4 +55,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not end the command.
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="stepwell")
+    try:
+        app(prog_name="stepwell")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        sys.stdout = None  # or the flush at exit fails too
+        sys.exit(f"error: the output is incomplete: {error.strerror}")

@@ -5,7 +5,6 @@ never markup and never terminal escapes.
 """
 
 import json
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
@@ -57,9 +56,10 @@ def console(*, stderr: bool = False) -> "Console":
     """Honours NO_COLOR, and neither wraps nor cuts what goes to a pipe."""
     from rich.console import Console
 
-    terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    width = None if terminal else _PIPE_WIDTH
-    return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
+    out = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not out.file.isatty():
+        out.width = _PIPE_WIDTH
+    return out
 
 
 def dollars(amount: float | None, digits: int = 2) -> str:

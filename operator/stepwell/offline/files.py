@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -89,17 +90,28 @@ def _files(path: str) -> list[str]:
     return found
 
 
-def _read(path: str) -> tuple[str, bytes]:
+def name_of(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+@contextmanager
+def opened(path: str) -> Iterator[BinaryIO]:
+    """A file, or standard input for `-`."""
     if not path:
         raise BadInput("a file's name is empty; is a shell variable unset?")
-    name = "standard input" if path == "-" else path
+    if path == "-" and sys.stdin is None:
+        raise BadInput("standard input is closed")
     try:
-        if path == "-":
-            return name, _bounded(sys.stdin.buffer, name, 0)
-        with Path(path).open("rb") as file:
-            return name, _bounded(file, name, os.fstat(file.fileno()).st_size)
+        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
+            yield file
     except OSError as error:
-        raise BadInput(f"{name}: {error.strerror}") from None
+        raise BadInput(f"{name_of(path)}: {error.strerror}") from None
+
+
+def _read(path: str) -> tuple[str, bytes]:
+    name = name_of(path)
+    with opened(path) as file:
+        return name, _bounded(file, name, 0 if path == "-" else os.fstat(file.fileno()).st_size)
 
 
 def _bounded(file: BinaryIO, name: str, size: int) -> bytes:

@@ -4,17 +4,16 @@ import csv
 import io
 import json
 import re
-import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from stepwell.manifests import fields
 from stepwell.manifests.errors import shown
 from stepwell.manifests.quantity import parse_quantity
 from stepwell.offline.errors import BadInput
+from stepwell.offline.files import name_of, opened
 
 T = TypeVar("T")
 
@@ -72,7 +71,7 @@ class Table:
     """Its header is the line near the top that has the most of the `known` columns."""
 
     def __init__(self, path: str, known: Collection[str]) -> None:
-        self.name = "standard input" if path == "-" else path
+        self.name = name_of(path)
         self._text = _text(path, self.name)
         if not self._text.strip():
             raise BadInput(f"{self.name}: is empty")
@@ -145,11 +144,8 @@ def _date(text: str) -> float:
 
 
 def _text(path: str, name: str) -> str:
-    try:
-        with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"{name}: {error.strerror}") from None
+    with opened(path) as file:
+        data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise BadInput(f"{name}: is larger than the limit of {MAX_BYTES >> 20} MiB")
     # Only a pod's name can be other than ASCII, and no result depends on it.
