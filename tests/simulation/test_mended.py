@@ -1,5 +1,7 @@
 """Faults that the storms have found, each as the smallest story that shows it."""
 
+import pytest
+
 from stepwell.controller.ports import ApiError
 from stepwell.manifests.kinds import Kind
 from tests.simulation.objects import node_group, of_kind, workload
@@ -9,6 +11,7 @@ from tests.simulation.stage import (
     cut_off,
     group,
     intercept,
+    launches,
     scale,
     sell_out,
     start,
@@ -77,3 +80,23 @@ def test_a_drain_that_may_use_the_spare_node_buys_no_other():
     run.world.api.patch(Kind.NODE_GROUP, "other", {"spec": {"minNodes": 1}})
     run.come_to_rest()
     assert len(group(run, "spare").history) == 2
+
+
+@pytest.mark.parametrize("stopping", [0, 30])
+def test_a_warned_pod_and_its_successor_buy_one_machine_while_bound_pods_lag(stopping):
+    run = start(node_group("spot", priority=2, maxNodes=2), ON_DEMAND, stopping=stopping)
+    scale(run, workload("web", 3000), 1, then_wait=100)
+    run.process.streams[Kind.POD, True] = run.world.agenda.now + 10
+    run.world.cloud.interrupt(group(run, "spot").live[0], notice=120)
+    run.come_to_rest()
+    assert launches(run) == {"spot": 2, "on-demand": 0}
+
+
+def test_pods_wait_for_the_first_read_of_a_group_that_they_prefer():
+    run = start(SPOT, ON_DEMAND)
+    cut_off(run, "on-demand")
+    web = workload("web", 3000, annotations={"stepwell.dev/prefer": "on-demand"})
+    scale(run, web, 1, then_wait=3)
+    run.faults.outages.clear()
+    run.wait(100)
+    assert launches(run) == {"spot": 0, "on-demand": 1}

@@ -14,6 +14,7 @@ from stepwell.controller.cadence import REST, REST_WHILE_PODS_WAIT, Cadence
 from stepwell.controller.changes import Changes
 from stepwell.controller.clouds import Clouds
 from stepwell.controller.context import Context, Pace, Providers
+from stepwell.controller.demand_check import was_overstated
 from stepwell.controller.dry_run import DryRun
 from stepwell.controller.events import Events
 from stepwell.controller.metrics import Metrics
@@ -31,7 +32,6 @@ from stepwell.core.plan import NodeChange, Plan
 from stepwell.core.snapshot import Options, Snapshot
 from stepwell.manifests.groups import stand_in
 from stepwell.manifests.inventory import Inventory
-from stepwell.manifests.kinds import Kind
 
 log = structlog.get_logger()
 
@@ -128,8 +128,7 @@ class Reconciler:
         context = self._context
         review = self.cadence.begin(now)
         snapshot, plan, decided = self._decide(now, review)
-        if plan.launches and not self._dry_run and context.kube.synchronise(Kind.POD):
-            # The watch had missed a deletion, and no machine is bought for a pod that is gone.
+        if plan.launches and not self._dry_run and was_overstated(context, snapshot, plan):
             snapshot, plan, decided = self._decide(now, review)
         spent = context.clock() - now
         context.metrics.passed(plan, snapshot.pending, now, spent)

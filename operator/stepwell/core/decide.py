@@ -27,13 +27,13 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
     plan = Plan()
     fleet = Fleet(snapshot, memory, now)
     disruption = Disruption(snapshot, fleet)
-    displaced = begin_forced(fleet, disruption, snapshot.notices)
+    plan.displaced = begin_forced(fleet, disruption, snapshot.notices)
     survey = Survey(snapshot, fleet)
     ledger, waiting = _open_ledger(snapshot, survey)
     market = Market(snapshot, fleet, survey, ledger)
 
     # Waiting pods have the first claim on room, then the drains under way, then spare nodes.
-    demands = classes([*waiting, *displaced], ledger)
+    demands = classes([*waiting, *plan.displaced], ledger)
     by_shape = {demand.shape.key: demand for demand in demands}
     unstored = refusals.apply(fleet, survey, ledger, by_shape, memory.refusals)
     unplaced = ScaleUp(snapshot, fleet, ledger, market).run(demands)

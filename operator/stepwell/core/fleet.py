@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -71,6 +72,7 @@ class Fleet:
         self.wake_at = math.inf
         self.review_at = math.inf
         self.memo = Memo(memory.memo)
+        self._pending = snapshot.pending
         self._nodes = _by_provider_id(snapshot.nodes)
         ladder = sorted(snapshot.groups, key=lambda group: (-group.priority, group.name))
         self.groups = {group.name: self._survey(group, snapshot, memory) for group in ladder}
@@ -82,6 +84,11 @@ class Fleet:
         }
         self.loading = [state for state in self.groups.values() if self._is_loading(state)]
         _find_conflicts(list(self.groups.values()), snapshot)
+
+    @cached_property
+    def preferred(self) -> set[str]:
+        """The groups that a pending pod ranks above the ladder."""
+        return {name for pod in self._pending for name in pod.shape.prefer}
 
     def wake(self, at: float) -> None:
         if self.now < at < self.wake_at:

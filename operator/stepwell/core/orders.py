@@ -23,7 +23,10 @@ def can_order(state: GroupState, fleet: Fleet) -> bool:
         return False
     # A group that is still unread may be the better one, or have machines on their way.
     return not requests.awaits_withdrawal(seen, state.memory, fleet.now) and not any(
-        other.group.priority >= state.group.priority or other.awaited for other in fleet.loading
+        other.group.priority >= state.group.priority
+        or other.name in fleet.preferred
+        or other.awaited
+        for other in fleet.loading
     )
 
 

@@ -161,6 +161,7 @@ class Plan(Struct):
     kept: list[Kept] = []
     unplaced: list[Unplaced] = []
     planned: list[Planned] = []
+    displaced: list[Pod] = []  # still on a node that must go, and counted as waiting
     events: list[Event] = []
     groups: dict[str, GroupReport] = {}
     budgets: dict[str, BudgetReport] = {}
