@@ -177,3 +177,22 @@ def test_a_rebalance_recommendation_evicts_nothing_until_the_replacement_is_read
     assert ladder.phases(60) == {"n1": "Waiting"}
     ladder.node("spot", "n2", age=0)
     assert ladder.phases(1) == {"n1": "Quiet"}
+
+
+def test_no_pod_is_evicted_towards_an_empty_node_that_a_waiting_pod_is_to_have(quiet):
+    quiet.node("main", "n3", age=0)
+    quiet.pending = pods("big", cpu=1900)
+    assert quiet.phases(15) == {"n1": "Quiet"}
+    quiet.bind("n3", quiet.pending)
+    assert quiet.phases(1) == {"n1": "Evicting"}
+
+
+def test_a_trade_waits_for_its_replacement_though_a_spare_could_take_its_pods(scene):
+    scene.group("main", scale_up=ScaleUp(headroom_nodes=1), scale_down=ScaleDown(after=0))
+    scene.group("reserved")
+    scene.node("main", "busy", pods("web"))
+    scene.node("main", "spare")
+    assert scene.buys() == {"reserved": 1}
+    assert scene.phases(1) == {"busy": "Waiting"}
+    scene.node("reserved", "new", age=0)
+    assert scene.phases(1) == {"busy": "Quiet"}

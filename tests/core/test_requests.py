@@ -162,3 +162,28 @@ def test_a_running_cluster_autoscaler_closes_the_groups_that_it_may_manage(ladde
     ladder.more["rival"] = Rival(named and frozenset(named))
     ladder.pending = pods("web")
     assert ladder.buys() == bought
+
+
+def test_a_node_that_vanishes_does_not_prolong_a_silent_request(ladder):
+    ladder.node("spot", "n1", pods("web"))
+    ladder.observe("spot", desired=2)
+    ladder.step()
+    del ladder.nodes["n1"]
+    ladder.step(500)
+    ladder.observe("spot", machines=())
+    assert isinstance(ladder.step(100).cloud["spot"], Withdraw)
+
+
+def test_a_later_machine_that_joins_ends_the_back_off_for_one_that_did_not(scene):
+    scene.group("main", min_nodes=1)
+    scene.step()
+    scene.machine("main", "n1")
+    scene.step(1)
+    scene.step(600)
+    assert scene.memory.groups["main"].backoffs
+    scene.observe("main", machines=())
+    scene.machine("main", "n2")
+    scene.step(1)
+    scene.node("main", "n2", age=0)
+    scene.step(1)
+    assert not scene.memory.groups["main"].backoffs

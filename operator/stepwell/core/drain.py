@@ -11,17 +11,20 @@ undone. Only an interruption goes on regardless, since the cloud takes the machi
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
 from stepwell.core.disruption import Disruption
 from stepwell.core.fleet import Fleet, GroupState
+from stepwell.core.headroom import vacant_spares
 from stepwell.core.ledger import Ledger
 from stepwell.core.members import Member, Stage
 from stepwell.core.nodes import Drain, Node, Phase, Reason
 from stepwell.core.plan import Kept, Plan
 from stepwell.core.pods import Pod
 from stepwell.core.rehome import rehome
+from stepwell.core.requests import CLOCK_SKEW
 from stepwell.core.rooms import Room, Tense
 from stepwell_providers.values import Notice, Warned
 
@@ -170,8 +173,9 @@ class Drains:
                 self._undo(member, node, "its pods have nowhere to go", spare=NOTICE_LIFETIME)
                 return
         else:
-            ready = not rehome(self._ledger, room, drain.reason)
-            if not ready and rehome(self._ledger, room, drain.reason, upcoming=True):
+            move = partial(rehome, self._ledger, room, drain.reason, avoid=self._spares(drain))
+            ready = not move()
+            if not ready and move(upcoming=True):
                 self._undo(member, node, "its replacement did not come")
                 return
         group, disruption = state.group, self._disruption
@@ -186,6 +190,18 @@ class Drains:
             disruption.begin(state, node, drain.reason)
             quieten(self._fleet, member, drain.reason)
 
+    def _spares(self, trade: Drain) -> list[Room]:
+        """Those older than the trade. One that stood in for its replacement would be bought again,
+        and then traded again.
+        """
+        return [
+            room
+            for state in self._fleet.groups.values()
+            for room in vacant_spares(self._ledger, state)
+            if room.member and room.node
+            if (room.member.machine.launched_at or room.node.created) < trade.since - CLOCK_SKEW
+        ]
+
     def _quieten(
         self, room: Room, state: GroupState, member: Member, node: Node, drain: Drain
     ) -> None:
@@ -198,12 +214,22 @@ class Drains:
             self._undo(member, node, objection)
             return
         self._disruption.spend(node)
-        if self._now >= over_at and state.fresh:
+        if self._now >= over_at and state.fresh and not self._would_take_claimed_room(node, drain):
             drain = Drain(drain.reason, Phase.EVICTING, self._now)
         elif self._now >= drain.since + QUIET_PERIOD + state.group.scale_down.drain_timeout:
             self._undo(member, node, "its drain was stuck", spare=QUIET_PERIOD)
             return
         member.mark(drain=drain)
+
+    def _would_take_claimed_room(self, node: Node, drain: Drain) -> bool:
+        """The scheduler would send an evicted pod to an empty node that is for waiting pods."""
+        return not drain.reason.is_forced and any(
+            not self._ledger.obstacle(pod.shape, room)
+            for room in self._ledger.rooms
+            if room.assigned and room.tense is Tense.PRESENT
+            if room.node and not (room.node.workloads or room.node.marks.hold)
+            for pod in node.workloads
+        )
 
     def _interrupt(self, member: Member, node: Node, drain: Drain) -> None:
         last_call = (drain.deadline or self._now) - LAST_CALL

@@ -13,7 +13,7 @@ from stepwell.core import requests, templates
 from stepwell.core.groups import Group
 from stepwell.core.members import UNDECLARED_TAINT_GRACE, VANISHED_GRACE, Member, Stage, pair
 from stepwell.core.memo import Memo
-from stepwell.core.memory import GroupMemory, Memory
+from stepwell.core.memory import Backoff, GroupMemory, Memory
 from stepwell.core.nodes import GROUP_LABEL, Node
 from stepwell.core.plan import Template
 from stepwell.core.schedules import floor_of
@@ -177,10 +177,9 @@ class Fleet:
         for member in state.members:
             earlier = memory.booting.get(member.machine.provider_id)
             if member.started and earlier:
-                # Only a machine that came after the failure, and joined, shows a recovery.
                 zones = ("", member.machine.zone)
                 backoffs = tuple(
-                    b for b in backoffs if b.zone not in zones or b.until > earlier.since
+                    b for b in backoffs if b.zone not in zones or earlier.since < _disproved_from(b)
                 )
             if boot := member.boot:
                 self.wake(boot.since + timeout)
@@ -198,7 +197,12 @@ class Fleet:
             message = f"{failed[0]} did not become a usable node in time"
             state.failures.append(Failure(Cause.NEVER_JOINED, message, self.now))
         unfilled = memory.unfilled
-        if unfilled and booting.keys() - memory.booting.keys():
+        # An old machine that has just lost its node is no sign that the cloud is delivering.
+        if unfilled and any(
+            m.machine.launched_at is None or self.now < m.machine.launched_at + timeout
+            for m in state.members
+            if m.boot and m.machine.provider_id not in memory.booting
+        ):
             unfilled = replace(unfilled, moved_at=self.now)
         state.memory = replace(memory, booting=booting, backoffs=backoffs, unfilled=unfilled)
 
@@ -230,6 +234,14 @@ class Fleet:
             requests.promised_size(request) if request else 0,
             0 if stale and stale.reason in ("NotFound", "NotCreated") else memory.size,
         )
+
+
+def _disproved_from(backoff: Backoff) -> float:
+    """A machine that comes after this, and joins, shows a recovery.
+
+    During a shortage's back-off, the last machines of the failed order may still be coming.
+    """
+    return backoff.failed_at if backoff.cause is Cause.NEVER_JOINED else backoff.until
 
 
 def _by_provider_id(nodes: tuple[Node, ...]) -> dict[str, Node]:

@@ -5,7 +5,7 @@ on the others therefore counts as spare, and is kept as it is. Emptying it would
 pods to the next spare, for ever.
 """
 
-from stepwell.core.fleet import Fleet
+from stepwell.core.fleet import Fleet, GroupState
 from stepwell.core.ledger import Ledger
 from stepwell.core.market import Market
 from stepwell.core.nodes import Reason
@@ -22,13 +22,10 @@ def keep_headroom(fleet: Fleet, ledger: Ledger, market: Market) -> None:
     for state in fleet.groups.values():
         if not state.headroom:
             continue
-        rooms = [room for room in ledger.rooms if room.state is state and _is_free(ledger, room)]
-        # Pods that a drain has yet to move may land elsewhere, so they use up no spare until then.
-        vacant = [r for r in rooms if not (r.assigned or (r.node and r.node.workloads))]
-        spares = sorted(vacant, key=lambda room: bool(room.planned))[: state.headroom]
+        spares = vacant_spares(ledger, state)
         for room in spares:
             ledger.close(room)
-        busy = [room for room in rooms if room.tense is Tense.PRESENT and room not in vacant]
+        busy = [r for r in _free(ledger, state) if r.tense is Tense.PRESENT and not _is_vacant(r)]
         for room in sorted(busy, key=ledger.load)[: state.headroom - len(spares) + _EXTRA_TRIES]:
             if len(spares) == state.headroom:
                 break
@@ -42,6 +39,18 @@ def keep_headroom(fleet: Fleet, ledger: Ledger, market: Market) -> None:
             ledger.close(room)
 
 
-def _is_free(ledger: Ledger, room: Room) -> bool:
-    node = room.node
-    return ledger.is_open(room) and not (node and (node.cordoned or node.marks.drain))
+def vacant_spares(ledger: Ledger, state: GroupState) -> list[Room]:
+    if not state.headroom:
+        return []
+    vacant = filter(_is_vacant, _free(ledger, state))
+    return sorted(vacant, key=lambda room: bool(room.planned))[: state.headroom]
+
+
+def _free(ledger: Ledger, state: GroupState) -> list[Room]:
+    rooms = [room for room in ledger.rooms if room.state is state and ledger.is_open(room)]
+    return [r for r in rooms if not (r.node and (r.node.cordoned or r.node.marks.drain))]
+
+
+def _is_vacant(room: Room) -> bool:
+    """Pods that a drain has yet to move may land elsewhere, so they use up no spare until then."""
+    return not (room.assigned or (room.node and room.node.workloads))

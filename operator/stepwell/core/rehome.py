@@ -1,6 +1,6 @@
 """Whether a node's pods fit on the other nodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from stepwell.core.demand import Demand, classes
 from stepwell.core.ledger import Accept, Ledger
@@ -30,7 +30,13 @@ def may_move(shape: Shape, source: Room, target: Room, reason: Reason) -> bool:
 
 
 def rehome(
-    ledger: Ledger, source: Room, reason: Reason, *, upcoming: bool = False, cautious: bool = False
+    ledger: Ledger,
+    source: Room,
+    reason: Reason,
+    *,
+    upcoming: bool = False,
+    cautious: bool = False,
+    avoid: Container[Room] = (),
 ) -> str:
     """Plan the node's pods elsewhere, or change nothing and return the first that does not fit.
 
@@ -45,7 +51,9 @@ def rehome(
     def targets(shape: Shape) -> Accept:
         def accept(room: Room) -> bool:
             ready = room.tense is Tense.PRESENT and not (room.node and room.node.marks.hold)
-            return (ready or upcoming) and may_move(shape, source, room, reason)
+            return (
+                (ready or upcoming) and room not in avoid and may_move(shape, source, room, reason)
+            )
 
         return accept
 

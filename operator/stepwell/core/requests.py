@@ -28,7 +28,7 @@ LISTING_LAG = 30
 # Falling back waits for the withdrawal, so that both groups do not deliver, but only this long.
 WITHDRAWAL_GRACE = 15
 # A failure counts from just before our own order, or well before a gap that we merely noticed.
-_CLOCK_SKEW, _NOTICE_LAG = 5, 120
+CLOCK_SKEW, _NOTICE_LAG = 5, 120
 
 
 def follow(
@@ -104,7 +104,7 @@ def _follow_unfilled(
     failures: list[Failure] = []
     latest = memory.last_failure_at
     if unfilled.given_up_at is None:
-        earliest = unfilled.since - (_CLOCK_SKEW if unfilled.ordered else _NOTICE_LAG)
+        earliest = unfilled.since - (CLOCK_SKEW if unfilled.ordered else _NOTICE_LAG)
         failures = [f for f in seen.failures if f.at > latest and f.at >= earliest]
         latest = max([latest, *(failure.at for failure in failures)])
         if not failures and now >= unfilled.moved_at + group.scale_up.provision_timeout:
