@@ -82,6 +82,12 @@ def test_a_pass_that_fails_is_tried_again(cadence):
     assert cadence.next_pass() == LATER + AFTER_A_FAILURE
 
 
+def test_a_review_that_fails_is_tried_again(cadence):
+    change(cadence, LATER - BEFORE_A_REVIEW)
+    assert cadence.begin(LATER)
+    assert run(cadence, LATER + AFTER_A_FAILURE)
+
+
 def test_a_deadline_cuts_a_rest_short_and_brings_a_review(cadence):
     cadence.want_pass()
     run(cadence, LATER, rest=60, wake_at=LATER + 15)

@@ -67,7 +67,7 @@ class Cadence:
             self._review.wanted = True
         reviews = not self._window.is_open and now >= self.next_review()
         if reviews:
-            self._review.wanted = False
+            self._review.wanted, self._review.due_at = False, now + AFTER_A_FAILURE
         return reviews
 
     def passed(self, plan: Plan, due_at: float, rest: float) -> None:
