@@ -121,6 +121,14 @@ def test_a_purchase_keeps_a_review_waiting_while_its_calls_go_out(cadence):
     assert cadence.next_pass() == LATER + BEFORE_A_REVIEW
 
 
+def test_a_purchase_that_is_in_every_plan_does_not_put_the_review_off_for_ever(cadence):
+    cloud, reviews = {"spot": Launch(Order("token", 0, {"": 1}))}, []
+    for half in range(3):
+        change(cadence, LATER + half / 2)
+        reviews.append(run(cadence, LATER + half / 2, cloud=cloud))
+    assert reviews == [False, False, True]
+
+
 def test_the_end_of_a_burst_cuts_a_rest_short(cadence):
     cadence.want_pass()
     run(cadence, LATER, rest=60)

@@ -187,6 +187,13 @@ def test_no_pod_is_evicted_towards_an_empty_node_that_a_waiting_pod_is_to_have(q
     assert quiet.phases(1) == {"n1": "Evicting"}
 
 
+def test_a_drain_does_not_wait_for_a_pod_whose_own_drain_waits_for_its_turn(quiet):
+    quiet.node("main", "at-risk", pods("big", cpu=1900))
+    quiet.node("main", "new", age=0)
+    quiet.more["notices"] = (Notice("at-risk", Warned.REBALANCE, quiet.now),)
+    assert quiet.phases(15) == {"n1": "Evicting", "at-risk": "Waiting"}
+
+
 def test_a_trade_waits_for_its_replacement_though_a_spare_could_take_its_pods(scene):
     scene.group("main", scale_up=ScaleUp(headroom_nodes=1), scale_down=ScaleDown(after=0))
     scene.group("reserved")

@@ -8,7 +8,7 @@ import pytest
 from stepwell.controller.ports import Refused
 from stepwell.manifests.kinds import Kind
 from stepwell_providers.contract import RetryLater, TellUser
-from tests.simulation.objects import workload
+from tests.simulation.objects import node_group, workload
 from tests.simulation.stage import (
     ON_DEMAND,
     SPOT,
@@ -76,6 +76,33 @@ def test_other_nodes_are_drained_beside_one_that_cannot_be_written():
     refuse(run, Kind.NODE, "on-demand-1")
     run.wait(3600)
     assert sizes(run)["on-demand"] <= 2
+
+
+def test_a_node_that_refuses_only_its_taint_is_not_bought_for_again_and_again():
+    def refuse_taints(kind, name, patch, **where):
+        taints = patch.get("spec", {}).get("taints") or () if name == "on-demand-1" else ()
+        if any(taint["effect"] == "NoSchedule" for taint in taints):
+            raise Refused("denied by a policy")
+        return send(kind, name, patch, **where)
+
+    run = start(SPOT, ON_DEMAND)
+    sell_out(run, "spot")
+    scale(run, workload("web", 3000), 1, then_wait=50)
+    send, run.world.api.patch = run.world.api.patch, refuse_taints
+    sell_out(run, "spot", zones=())
+    run.wait(3 * 3600)
+    assert launches(run) == {"spot": 1, "on-demand": 1}
+
+
+def test_a_deleted_group_buys_no_replacement_for_a_node_that_cannot_be_written():
+    aws = {"region": "us-east-1", "create": {"launchTemplate": "nodes", "subnets": ["subnet-1"]}}
+    run = start(node_group("own", priority=2, aws=aws, deletionPolicy="Delete"), ON_DEMAND)
+    scale(run, workload("web", 3000), 1, then_wait=100)
+    run.at_risk.add("own-1")
+    refuse(run, Kind.NODE, "own-1")
+    run.world.api.delete(Kind.NODE_GROUP, "own")
+    run.wait(3 * 3600)
+    assert launches(run) == {"own": 1, "on-demand": 0}
 
 
 def test_a_status_that_is_refused_is_tried_about_once_a_minute():

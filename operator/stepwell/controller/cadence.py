@@ -36,6 +36,7 @@ class Cadence:
         self._pass, self._review = _Turn(), _Turn()
         self._began_at = -math.inf
         self._deadline = math.inf  # the last plan's own
+        self._was_launching = False
 
     def want_pass(self) -> None:
         self._pass.wanted = True
@@ -75,8 +76,10 @@ class Cadence:
         self._deadline = plan.wake_at
         self._pass.due_at, self._pass.rested_at = min(plan.wake_at, due_at), self._began_at + rest
         self._review.due_at = min(self._review.due_at, plan.review_at)
-        if plan.launches:
+        # In a dry run, or while the cloud throttles, the same purchase is in every plan.
+        if plan.launches and not self._was_launching:
             self._put_off_review(self._began_at)
+        self._was_launching = plan.launches
 
     def reviewed(self, plan: Plan, spent: float, *, carried_out: bool) -> None:
         turn, pace = self._review, self._pace

@@ -28,6 +28,7 @@ from stepwell.controller.window import Window
 from stepwell.controller.writes import Writes
 from stepwell.core.decide import decide
 from stepwell.core.memory import Memory
+from stepwell.core.nodes import Phase
 from stepwell.core.plan import NodeChange, Plan
 from stepwell.core.snapshot import Options, Snapshot
 from stepwell.manifests.groups import stand_in
@@ -207,8 +208,9 @@ def _opens_hold(change: NodeChange) -> bool:
 
 
 def _opens_trade(change: NodeChange) -> bool:
+    """A forced move, too, buys first and drains after."""
     drain = change.marks.drain
-    return drain is not None and drain.reason.is_trade and not change.node.marks.drain
+    return drain is not None and drain.phase is Phase.WAITING and not change.node.marks.drain
 
 
 def _log_shortages(plan: Plan, memory: Memory) -> None:

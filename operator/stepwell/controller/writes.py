@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import structlog
 from msgspec.structs import replace
@@ -19,12 +19,14 @@ from stepwell.manifests.kinds import Kind
 
 log = structlog.get_logger()
 
+K = TypeVar("K")
+
 # Pods written in one pass. A new node must not wait for its hold behind thousands of them.
 BATCH = 64
 _AFTER_ERROR, _AFTER_EVICTION, _AFTER_REFUSAL = 1, 5, 60
 # A node whose change was refused is left out of reviews for this long, or it would take its
-# group's turn in each of them.
-_UNWRITABLE_FOR = 1800
+# group's turn in each of them. If its replacement had been bought, each try costs a machine.
+_UNWRITABLE_FOR, _UNWRITABLE_AFTER_A_PURCHASE = 1800, 6 * 3600
 
 
 class _Write(NamedTuple):
@@ -37,17 +39,17 @@ class Writes:
         self._context = context
         self._not_before: dict[Hashable, float] = {}
         self._failed: set[Hashable] = set()
-        self._refused_at: dict[str, float] = {}  # by node UID
+        self._refused_until: dict[str, float] = {}  # by node UID
+        self._untaintable_until: dict[str, float] = {}  # these may accept other changes
         self.next_at = math.inf  # when something that was put off is due
 
     def unwritable(self, now: float) -> frozenset[str]:
-        self._refused_at = {
-            u: at for u, at in self._refused_at.items() if now < at + _UNWRITABLE_FOR
-        }
-        return frozenset(self._refused_at)
+        self._refused_until = _after(now, self._refused_until)
+        self._untaintable_until = _after(now, self._untaintable_until)
+        return frozenset([*self._refused_until, *self._untaintable_until])
 
     def begin(self, now: float) -> None:
-        self._not_before = {key: at for key, at in self._not_before.items() if at > now}
+        self._not_before = _after(now, self._not_before)
         self.next_at = math.inf
 
     def nodes(self, changes: Sequence[NodeChange]) -> bool:
@@ -102,9 +104,11 @@ class Writes:
         try:
             context.inventory.put(Kind.NODE, self._patch_node(change))
         except Refused:
-            self._refused_at[node.uid] = context.clock()
+            self._refused_until[node.uid] = context.clock() + _UNWRITABLE_FOR
+            if drain and node.marks.drain and node.marks.drain.phase is Phase.WAITING:
+                self._untaintable_until[node.uid] = context.clock() + _UNWRITABLE_AFTER_A_PURCHASE
             raise
-        if self._refused_at.pop(node.uid, None):
+        if self._refused_until.pop(node.uid, None):
             context.changed()
         before, after = node.marks.drain, change.marks.drain
         moved_on = after != before and not (after and after.phase is Phase.QUIET)
@@ -148,6 +152,10 @@ class Writes:
         """The next pass must see this write, whether or not the watch has reported it."""
         self._context.inventory.put(kind, written)
         self._context.changed()
+
+
+def _after(now: float, times: dict[K, float]) -> dict[K, float]:
+    return {key: at for key, at in times.items() if at > now}
 
 
 def _footing(node: Node) -> tuple[object, ...]:

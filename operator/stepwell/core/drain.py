@@ -11,7 +11,7 @@ undone. Only an interruption goes on regardless, since the cloud takes the machi
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import partial
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
@@ -87,6 +87,7 @@ class Drains:
         self._disruption = disruption
         self._plan = plan
         self._now = fleet.now
+        self._enough: set[GroupState] = set()
 
     def advance(self) -> None:
         for state in self._fleet.groups.values():
@@ -159,9 +160,15 @@ class Drains:
         chosen = not drain.reason.is_forced and drain.reason not in _WITHOUT_WORK[1:]
         if chosen and state.group.scale_down.policy == "Never":
             return "its group's policy is Never"
-        if chosen and self._disruption.surplus(state) < 0:
+        if chosen and self._is_short(state):
             return f"its group is at its minimum of {state.minimum}"
         return ""
+
+    def _is_short(self, state: GroupState) -> bool:
+        """Undoing a drain only adds to the surplus, so a no is not counted out again."""
+        if state not in self._enough and self._disruption.surplus(state) >= 0:
+            self._enough.add(state)
+        return state not in self._enough
 
     def _wait(
         self, room: Room, state: GroupState, member: Member, node: Node, drain: Drain
@@ -225,11 +232,19 @@ class Drains:
         """The scheduler would send an evicted pod to an empty node that is for waiting pods."""
         return not drain.reason.is_forced and any(
             not self._ledger.obstacle(pod.shape, room)
-            for room in self._ledger.rooms
-            if room.assigned and room.tense is Tense.PRESENT
-            if room.node and not (room.node.workloads or room.node.marks.hold)
             for pod in node.workloads
+            for room in self._claimed
         )
+
+    @cached_property
+    def _claimed(self) -> list[Room]:
+        """Not those for pods that are still bound: their drain may be waiting for this one."""
+        return [
+            room
+            for room in self._ledger.rooms
+            if room.tense is Tense.PRESENT and any(not pod.node for pod in room.assigned)
+            if room.node and not (room.node.workloads or room.node.marks.hold)
+        ]
 
     def _interrupt(self, member: Member, node: Node, drain: Drain) -> None:
         last_call = (drain.deadline or self._now) - LAST_CALL
