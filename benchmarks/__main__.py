@@ -4,10 +4,16 @@ import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks import bill, large, planning, reaction, soak
+from benchmarks import bill, large, planning, reaction, soak, takeover
 from benchmarks.harness import Row, running_lab
 
-IN_THE_LAB = {"reaction": reaction.run, "large": large.run, "bill": bill.run, "soak": soak.run}
+IN_THE_LAB = {
+    "reaction": reaction.run,
+    "large": large.run,
+    "takeover": takeover.run,
+    "bill": bill.run,
+    "soak": soak.run,
+}
 
 
 def main() -> None:

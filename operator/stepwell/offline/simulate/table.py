@@ -55,7 +55,7 @@ class Row(NamedTuple):
     def _read(self, column: str, parse: Callable[[str], T]) -> T:
         text = self.cells.get(column)
         if not text:
-            raise self.error(column, "is empty")
+            raise self.error(column, "is empty; fill it in, or delete a row of totals or units")
         if _THOUSANDS.fullmatch(text) and not (self.decimal_point and _NUMBER.fullmatch(text)):
             problem = "may have a thousands separator; save numbers without one"
             raise self.error(column, f"{shown(text)} {problem}, and with at most two decimals")
