@@ -47,6 +47,18 @@ def settled_operator(lab: Lab, **values: object) -> Operator:
     return operator
 
 
+def load_the_solver(lab: Lab, operator: Operator, most_millicores: int) -> list[str]:
+    """Run a burst of several shapes, since only such a one loads it. Returns its Deployments."""
+    apps = {f"mixed-{n}": int(most_millicores * (1 / 4 + n / 15)) for n in range(12)}
+    for app, cpu in apps.items():
+        lab.deploy(app, 8, cpu=f"{cpu}m", labels={"mixed": "yes"})
+    bound = {"labelSelector": "mixed", "fieldSelector": "spec.nodeName!="}
+    lab.wait_for(lambda: len(lab.api.list("Pod", **bound)) == 8 * len(apps), 180)
+    mapped = psutil.Process(operator.pid).memory_maps()
+    assert any("highspy" in region.path for region in mapped), "the solver was not needed"
+    return list(apps)
+
+
 def family(operator: Operator) -> list[psutil.Process]:
     process = psutil.Process(operator.pid)
     return [process, *process.children(recursive=True)]

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.burst import Times, burst, medians
 from benchmarks.floor import Script
-from benchmarks.harness import Row, cpu_seconds, fresh, peak_mib, settled_operator
+from benchmarks.harness import Row, cpu_seconds, fresh, load_the_solver, peak_mib, settled_operator
 from benchmarks.reaction import compared
 from stepwell_lab import workloads
 from stepwell_lab.lab import Lab
@@ -42,11 +42,7 @@ def run(lab: Lab, options: Namespace) -> Iterator[Row]:
 
     ours = medians([later_burst(lab, f"burst-{n}") for n in range(options.runs)])
     yield from compared("ten pods", ours, floor)
-    # A burst of several shapes, so that the solver is loaded too.
-    for n in range(12):
-        lab.deploy(f"mixed-{n}", 8, cpu=f"{1000 + 270 * n}m", labels={"mixed": "yes"})
-    bound = {"labelSelector": "mixed", "fieldSelector": "spec.nodeName!="}
-    lab.wait_for(lambda: len(lab.api.list("Pod", **bound)) == 96, 180)
+    load_the_solver(lab, operator, 4000)
     yield Row("peak memory, children included", f"{peak_mib(operator):.0f} MiB")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import count
 from statistics import median
 
-from benchmarks.harness import Row, fresh, resident_mib, settled_operator
+from benchmarks.harness import Row, fresh, load_the_solver, resident_mib, settled_operator
 from stepwell_lab.lab import Lab
 
 APPS_ALIVE = 20
@@ -21,6 +21,11 @@ def run(lab: Lab, options: Namespace) -> Iterator[Row]:
     lab.add_group("spot", "m5.xlarge", spot=True, priority=10, **settings)
     lab.add_group("on-demand", "m5.xlarge", synchronous=False, **settings)
     operator = settled_operator(lab)
+    unloaded = resident_mib(operator)
+    for app in load_the_solver(lab, operator, 2000):
+        lab.api.delete("Deployment", app)
+    loaded = resident_mib(operator)
+    yield Row("before and after the solver is loaded", f"{unloaded:.1f} MiB, {loaded:.1f} MiB")
     draw, alive, samples, pods = random.Random(0), deque[str](), [], 0
     began = time.time()
     for n in count():
