@@ -4,7 +4,7 @@ import pytest
 
 from stepwell.controller.ports import ApiError
 from stepwell.manifests.kinds import Kind
-from tests.simulation.objects import node_group, of_kind, workload
+from tests.simulation.objects import ZONES, node_group, of_kind, workload
 from tests.simulation.stage import (
     ON_DEMAND,
     SPOT,
@@ -14,6 +14,7 @@ from tests.simulation.stage import (
     launches,
     scale,
     sell_out,
+    sizes,
     start,
 )
 
@@ -100,3 +101,21 @@ def test_pods_wait_for_the_first_read_of_a_group_that_they_prefer():
     run.faults.outages.clear()
     run.wait(100)
     assert launches(run) == {"spot": 0, "on-demand": 1}
+
+
+def test_a_waiting_pod_does_not_claim_a_trades_node_against_its_spread():
+    two_zones = {"zones": ZONES[:2], "maxNodes": 2, "scaleDown": {"policy": "Empty"}}
+    run = start(SPOT, node_group("on-demand", priority=1, **two_zones))
+    spread = {
+        "labelSelector": {"matchLabels": {"app": "web"}},
+        "topologyKey": "topology.kubernetes.io/zone",
+        "maxSkew": 1,
+        "whenUnsatisfiable": "DoNotSchedule",
+    }
+    web = workload("web", 3000, topologySpreadConstraints=[spread])
+    sell_out(run, "spot")
+    scale(run, web, 4, then_wait=100)
+    sell_out(run, "spot", zones=())
+    run.come_to_rest()
+    assert all(pod.running_since for pod in web.pods)
+    assert (launches(run)["spot"], sizes(run)["spot"], web.evictions) == (2, 2, 1)

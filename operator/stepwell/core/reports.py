@@ -14,7 +14,8 @@ from stepwell.core.words import count
 
 def purchase(state: GroupState, rooms: list[Room]) -> Purchase:
     fillings = Counter(
-        tuple(sorted(Counter(pod.workload for pod in room.assigned).items())) for room in rooms
+        tuple(sorted(Counter(pod.workload for pod in room.assigned + room.moving).items()))
+        for room in rooms
     )
     return Purchase(
         state.name,

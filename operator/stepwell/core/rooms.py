@@ -43,6 +43,9 @@ class Room:
     index: int = -1
     planned: dict[str, int] = field(default_factory=dict)  # by shape key
     assigned: list[Pod] = field(default_factory=list)  # the same, once the pods are named
+    # The running pods that a trade buys it for. It is not promised to them: a waiting pod of the
+    # same shape would claim the promise, even where its spread keeps it off the node.
+    moving: list[Pod] = field(default_factory=list)
     promised: Mapping[str, int] = field(default_factory=dict)  # to it, by an earlier pass
     honoured: dict[str, int] = field(default_factory=dict)  # the part of that planned now
     needed: str = ""  # why it stays, even with no pod planned on it

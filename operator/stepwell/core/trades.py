@@ -241,7 +241,7 @@ class Trades:
             return []
         pods = {demand.shape.key: list(demand.pods) for demand in demands}
         for room, (_, planned) in zip(rooms, packed, strict=True):
-            room.assigned = [pods[key].pop() for key, n in planned.items() for _ in range(n)]
+            room.moving = [pods[key].pop() for key, n in planned.items() for _ in range(n)]
         return rooms
 
     def _wait(self, sellers: list[Candidate], reason: Reason) -> float:
