@@ -7,7 +7,7 @@ is left can be consolidated.
 
 from stepwell.core.actions.cloud import change_clouds
 from stepwell.core.actions.nodes import reconcile_nodes
-from stepwell.core.disruption.consolidation import Consolidated, Consolidation
+from stepwell.core.consolidation.run import Consolidated, Consolidation
 from stepwell.core.disruption.drain import Drains
 from stepwell.core.disruption.forced import begin_forced, displaced_pods, stored_notices
 from stepwell.core.disruption.headroom import keep_headroom
@@ -59,11 +59,11 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
     dispose_of_unwanted(fleet, limits)
     drains = Drains(fleet, ledger, limits).advance()
     keep_headroom(fleet, ledger, offerings)
-    consolidated = Consolidated([], memory.consolidation_cursor, memory.weighed_trades)
+    consolidated = Consolidated([], memory.search)
     if buys_for_pods or fleet.loading:
         fleet.timers.consolidate_at(now + 1)
     elif options.consolidate:
-        consolidated = Consolidation(fleet, ledger, offerings, limits, memory, options).run()
+        consolidated = Consolidation(fleet, ledger, offerings, limits, options, memory.search).run()
 
     # Actions.
     cloud_changes = change_clouds(fleet, ledger, explained.fallbacks())
@@ -99,8 +99,7 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
         groups={state.name: state.memory for state in states},
         refusals=unstored_refusals,
         purchase_cursor=purchase_cursor,
-        consolidation_cursor=consolidated.cursor,
-        weighed_trades=consolidated.answers,
+        search=consolidated.search,
         advice=advice,
         memo=fleet.memo,
     )

@@ -10,6 +10,7 @@ from stepwell.core.model.nodes import GROUP_LABEL, Node
 from stepwell.core.model.pending import why_not_demand
 from stepwell.core.model.plan import Plan, Planned
 from stepwell.core.model.pods import Pod
+from stepwell.core.model.search import Search
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.provisioning.offerings import Offerings, standing
 from stepwell.core.scheduling.builder import NodeInfoBuilder
@@ -124,9 +125,9 @@ def judge_every_node(snapshot: Snapshot, memory: Memory, now: float) -> Plan:
         snapshot = _without_the_pods_that_buy(snapshot, plan)
         plan, after = decide(snapshot, memory, now)
     verdicts, cursor = {kept.node: kept for kept in plan.kept}, 0
-    while after.consolidation_cursor > cursor:
-        cursor = after.consolidation_cursor
-        more, after = decide(snapshot, replace(memory, consolidation_cursor=cursor), now)
+    while after.search.cursor > cursor:
+        cursor = after.search.cursor
+        more, after = decide(snapshot, replace(memory, search=Search(cursor)), now)
         verdicts |= {
             k.node: k for k in more.kept if not isinstance(k.blocker, blockers.NotExamined)
         }

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from stepwell.core.model.nodes import (
     DRAIN_TAINT,
+    FILL_LAST_TAINT,
     GROUP_LABEL,
     NO_LOAD_BALANCERS_LABEL,
     OWN_TAINTS,
@@ -93,6 +94,7 @@ def _tidy(node: Node, fleet: Fleet, *, conflicted: bool) -> NodeChange | None:
         fleet.timers.requeue_at(forgotten_at)
         if fleet.now >= forgotten_at:
             marks = replace(marks, drain=None, unneeded_since=None)
+    marks = replace(marks, fill_last=False, bought_for="")
     return change_to(node, marks, _kept_labels(node), marks.cordoned)
 
 
@@ -118,12 +120,14 @@ def change_to(node: Node, marks: Marks, labels: Labels, unschedulable: bool) -> 
 
 
 def _taints(node: Node, marks: Marks) -> tuple[Taint, ...]:
+    """The scheduler counts soft taints, so a node that is going has both, and comes last of all."""
     taints = [hold_taint(node.name)] if marks.hold else []
     if marks.drain and marks.is_draining:
-        taints.append(Taint(DRAIN_TAINT, marks.drain.reason))
-    elif marks.drain or marks.finishing or marks.kept_clear or marks.unneeded_since is not None:
-        # Steers new and evicted pods to the nodes that are meant for them.
+        return (*taints, Taint(DRAIN_TAINT, marks.drain.reason))
+    if marks.is_going or marks.finishing or marks.kept_clear:
         taints.append(Taint(UNNEEDED_TAINT, "", "PreferNoSchedule"))
+    if marks.is_going or marks.fill_last:
+        taints.append(Taint(FILL_LAST_TAINT, "", "PreferNoSchedule"))
     return tuple(taints)
 
 

@@ -1,8 +1,8 @@
-"""Chooses the nodes to give back, and sees each drain through.
+"""Begins the drains that nobody chose, keeps headroom, and sees each drain through.
 
 Reads:       the fleet, the cloud's warnings, and the room that provisioning has left in the ledger.
 Changes:     each node's marks, its drain only through `lifecycle.py`; the evictions recorded in a
-             group's memory; and the ledger, for moved pods, headroom and replacements.
+             group's memory; and the ledger, for moved pods and headroom.
 Guarantees:  nothing is evicted by choice before it has somewhere to go, nor past an allowance,
              each of which `limits.py` alone counts. A drain that is unsafe or stuck is undone.
 

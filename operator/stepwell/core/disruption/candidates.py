@@ -32,6 +32,14 @@ class Candidate(NamedTuple):
         since = max(self.status.marks.unneeded_since or 0, self.node.last_binding)
         return since + self.state.group.scale_down.after
 
+    def mark_unneeded(self, now: float) -> None:
+        if self.status.marks.unneeded_since is None:
+            self.status.mark(unneeded_since=now)
+
+    def unmark(self) -> None:
+        if self.status.marks.unneeded_since is not None:
+            self.status.mark(unneeded_since=None)
+
 
 def draining(ledger: Ledger) -> list[tuple[Candidate, Drain]]:
     return [

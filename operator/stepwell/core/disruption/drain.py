@@ -1,7 +1,8 @@
 """Takes the drains that are under way one step further. `lifecycle.py` has their phases.
 
 Each pass checks again that a drain is safe and still pays. If not, or if it is stuck, it is
-undone. Only an interruption goes on regardless, since the cloud takes the machine anyway.
+undone. Only an interruption goes on regardless, since the cloud takes the machine anyway. Until a
+trade has evicted a pod, its drains are judged together and undone together.
 """
 
 from functools import cached_property, partial
@@ -13,6 +14,7 @@ from stepwell.core.disruption.headroom import vacant_spares
 from stepwell.core.disruption.lifecycle import QUIET_PERIOD, Lifecycle, Trigger
 from stepwell.core.disruption.limits import Limits
 from stepwell.core.disruption.reschedule import try_reschedule
+from stepwell.core.disruption.trades import OpenTrade, open_trades
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
 from stepwell.core.model.disruption import Destination, DisruptionReason, Drain, Phase
@@ -49,6 +51,7 @@ class Drains:
         self._lifecycle = Lifecycle(fleet, limits)
         self._now = fleet.now
         self._progress = Progress([], [])
+        self._whole: dict[NodeInfo, OpenTrade] = {}  # the trades that have evicted nothing yet
 
     def advance(self) -> Progress:
         drains = candidates.draining(self._ledger)
@@ -57,11 +60,20 @@ class Drains:
         self._waive_pacing(
             [each.node for each, drain in drains if drain.reason is DisruptionReason.GROUP_DELETED]
         )
+        trades = open_trades(self._fleet, self._ledger, drains)
+        self._whole = {info: each for each in trades if not each.begun for info in each.sources}
         for candidate, drain in sorted(drains, key=lambda pair: _PRECEDENCE.index(pair[1].phase)):
-            if undo := self._step(candidate, drain):
-                self._lifecycle.undo(candidate.state, candidate.status, *undo)
-                self._progress.kept.append(Kept(candidate.node.name, undo.cause))
+            if trade := self._whole.get(candidate.info):
+                self._step_trade(trade)
+            elif undo := self._step(candidate, drain):
+                self._undo(candidate, undo)
+        for trade in trades:
+            trade.mark_nodes(self._ledger)
         return self._progress
+
+    def _undo(self, candidate: Candidate, undo: _Undo) -> None:
+        self._lifecycle.undo(candidate.state, candidate.status, *undo)
+        self._progress.kept.append(Kept(candidate.node.name, undo.cause))
 
     def _waive_pacing(self, nodes_of_deleted_groups: list[Node]) -> None:
         if nodes_of_deleted_groups:
@@ -92,6 +104,47 @@ class Drains:
         step = self._evict if node.has_drain_taint else self._keep_quiet
         return self._objection(candidate, drain) or step(candidate, drain)
 
+    # Trades that have evicted nothing yet.
+
+    def _step_trade(self, trade: OpenTrade) -> None:
+        if trade.is_judged:
+            return
+        trade.is_judged = True
+        checkpoint = self._ledger.checkpoint()
+        if found := self._flaw_in(trade) or self._step_members(trade):
+            self._ledger.rollback(checkpoint)
+            self._call_off(trade, *found)
+
+    def _flaw_in(self, trade: OpenTrade) -> tuple[Candidate | None, _Undo] | None:
+        """Returns the node that is to blame, if one is. Otherwise the trade's pods are planned."""
+        for candidate, drain in trade.members:
+            if undo := self._objection(candidate, drain):
+                return candidate, undo
+        others = {info for each in self._whole.values() if each is not trade for info in each.nodes}
+        avoid = others.union(self._older_spares(trade.record.at))
+        flaw = trade.flaw() or trade.plan_pods(self._ledger, avoid)
+        return (None, _Undo(flaw)) if flaw else None
+
+    def _step_members(self, trade: OpenTrade) -> tuple[Candidate, _Undo] | None:
+        for candidate, drain in trade.members:
+            undo = self._step(candidate, drain)
+            if undo and not trade.begun:
+                return candidate, undo
+            if undo:
+                self._undo(candidate, undo)
+        return None
+
+    def _call_off(self, trade: OpenTrade, culprit: Candidate | None, undo: _Undo) -> None:
+        going = trade.record.going
+        self._progress.kept[:] = [kept for kept in self._progress.kept if kept.node not in going]
+        for candidate, _ in trade.members:
+            if culprit in (None, candidate):
+                self._undo(candidate, undo)
+            elif culprit:
+                cause = blockers.TradeCalledOff(culprit.node.name, undo.cause)
+                self._undo(candidate, _Undo(cause, undo.cool_down))
+        trade.call_off(undo.cause)
+
     # Checks.
 
     def _objection(self, candidate: Candidate, drain: Drain) -> _Undo | None:
@@ -120,12 +173,12 @@ class Drains:
         return None
 
     def _plan_pods_elsewhere(self, info: NodeInfo, drain: Drain) -> Blocker | None:
-        if drain.reason.traits.forced:
-            return None  # its pods were planned with the pending ones
+        if drain.reason.traits.forced or info in self._whole:
+            return None  # its pods were planned with the pending ones, or with its trade's
         # Once pods have begun to move, the scheduler's choices count, and any room will do.
         has_begun = drain.phase is Phase.EVICTING
         destination = Destination.ANY_TIER if has_begun else drain.reason.traits.destination
-        stranded = try_reschedule(self._ledger, info, destination)
+        stranded = try_reschedule(self._ledger, {info: destination})
         return blockers.PodNoLongerFits(stranded) if stranded else None
 
     # WAITING.
@@ -133,9 +186,13 @@ class Drains:
     def _wait(self, candidate: Candidate, drain: Drain) -> _Undo | None:
         if drain.reason.traits.forced:
             return self._wait_for_homes(candidate, drain)
-        destination, spares = drain.reason.traits.destination, self._older_spares(drain)
+        if trade := self._whole.get(candidate.info):
+            return self._await_turn(candidate, drain, trade.is_ready)
+        # Once a trade has begun, any room will do: the scheduler has mixed its pods with others'.
+        destination = Destination.ANY_TIER if drain.trade else drain.reason.traits.destination
+        spares = self._older_spares(drain.since)
         reschedule = partial(
-            try_reschedule, self._ledger, candidate.info, destination, avoid=spares
+            try_reschedule, self._ledger, {candidate.info: destination}, avoid=spares
         )
         is_ready = reschedule() is None
         if not is_ready and reschedule(upcoming=True) is not None:
@@ -155,7 +212,9 @@ class Drains:
         _, state, status, node = candidate
         group, limits = state.group, self._limits
         blocker = limits.workload_blocker(node) if is_ready else blockers.ReplacementNotReady()
-        stuck_at = drain.since + group.scale_up.provision_timeout + group.scale_down.drain_timeout
+        turns = len(drain.trade.going) if drain.trade else 1
+        patience = group.scale_up.provision_timeout + turns * group.scale_down.drain_timeout
+        stuck_at = drain.since + patience
         self._fleet.timers.requeue_at(stuck_at)
         if blocker and self._now >= stuck_at:
             return _Undo(blocker, cool_down=group.scale_down.drain_timeout)
@@ -167,7 +226,7 @@ class Drains:
             limits.spend_pdbs(node)
         return None
 
-    def _older_spares(self, trade: Drain) -> list[NodeInfo]:
+    def _older_spares(self, traded_at: float) -> list[NodeInfo]:
         """The headroom nodes that were there before the trade, which its pods must not use.
 
         A spare that stood in for the replacement would be bought again, and then traded again.
@@ -177,7 +236,7 @@ class Drains:
             for state in self._fleet.groups.values()
             for info in vacant_spares(self._ledger, state)
             if info.status and info.node
-            if (info.status.machine.launched_at or info.node.created) < trade.since - CLOCK_SKEW
+            if (info.status.machine.launched_at or info.node.created) < traded_at - CLOCK_SKEW
         ]
 
     # QUIET.
@@ -189,10 +248,14 @@ class Drains:
         # A binding's time is rounded down to the second.
         over_at = max(drain.since, node.last_binding + 1) + QUIET_PERIOD
         self._fleet.timers.requeue_at(over_at)
-        if blocker := self._limits.workload_blocker(node) or self._plan_pods_elsewhere(info, drain):
+        # A trade's nodes are paid for, so it waits for an allowance that a removal gives up on.
+        lacking = self._limits.workload_blocker(node)
+        if blocker := (None if drain.trade else lacking) or self._plan_pods_elsewhere(info, drain):
             return _Undo(blocker)
         self._limits.spend_pdbs(node)
-        is_due = self._now >= over_at and state.fresh and self._limits.can_evict_from(node)
+        trade = self._whole.get(info)
+        is_held_up = lacking or (trade and not trade.is_ready) or not state.fresh
+        is_due = self._now >= over_at and not is_held_up and self._limits.can_evict_from(node)
         if is_due and not self._would_take_claimed_room(node, drain):
             self._lifecycle.advance(state, status, Trigger.QUIET_PERIOD_OVER)
         elif self._now >= drain.since + QUIET_PERIOD + state.group.scale_down.drain_timeout:
@@ -231,6 +294,8 @@ class Drains:
         self._keep_room_for_successors(node)
         if state.fresh:
             self._progress.evictions.extend(self._limits.take_evictions(state, node, drain))
+        if trade := self._whole.get(info):
+            trade.begun = True
         status.terminate_for = drain.reason if node.is_vacated else None
         return None
 

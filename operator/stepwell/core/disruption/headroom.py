@@ -8,7 +8,7 @@ pods to the next spare, for ever.
 from stepwell.core.disruption import candidates
 from stepwell.core.disruption.reschedule import try_reschedule
 from stepwell.core.model.causes import blockers
-from stepwell.core.model.disruption import Phase
+from stepwell.core.model.disruption import Destination, Phase
 from stepwell.core.provisioning.offerings import Offerings, grow
 from stepwell.core.scheduling.ledger import Ledger
 from stepwell.core.scheduling.node_info import NodeInfo, Origin
@@ -71,7 +71,7 @@ def _take_as_spare(ledger: Ledger, offerings: Offerings, state: GroupState, busy
     """Keep room elsewhere for a busy node's pods, unless that costs more than a new spare."""
     releasable = [info for info in ledger.infos if _could_be_given_back(info, state)]
     checkpoint = ledger.checkpoint()
-    if try_reschedule(ledger, busy):
+    if try_reschedule(ledger, {busy: Destination.ANY_TIER}):
         return False
     kept_for = sum(info.price or 0 for info in releasable if info.planned_pods)
     is_dearer = state.price is not None and kept_for > state.price

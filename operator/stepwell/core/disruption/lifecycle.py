@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from stepwell.core.disruption.limits import Limits
 from stepwell.core.model.causes.blockers import Blocker
-from stepwell.core.model.disruption import DisruptionReason, Drain, Phase
+from stepwell.core.model.disruption import DisruptionReason, Drain, Phase, Trade
 from stepwell.core.state.fleet import Fleet
 from stepwell.core.state.group_state import GroupState
 from stepwell.core.state.machines import MachineStatus
@@ -75,10 +75,11 @@ class Lifecycle:
         *,
         saving: float | None = None,
         deadline: float | None = None,
+        trade: Trade | None = None,
     ) -> None:
         phase = _next_phase(status, _first_trigger(reason))
         assert phase
-        self._enter(state, status, Drain(reason, phase, self._fleet.now, deadline, saving))
+        self._enter(state, status, Drain(reason, phase, self._fleet.now, deadline, saving, trade))
 
     def advance(self, state: GroupState, status: MachineStatus, trigger: Trigger) -> Drain:
         phase = _next_phase(status, trigger)

@@ -136,7 +136,8 @@ class Limits:
     def take_evictions(self, state: GroupState, node: Node, drain: Drain) -> list[Evict]:
         """Evict the node's pods that may go now, each at the cost of its workload's turn."""
         evictions = []
-        for pod in node.evictable:
+        # The largest first, while there is most room for them.
+        for pod in sorted(node.evictable, key=lambda pod: -pod.shape.bulk):
             if not self._is_paced(pod, node):
                 evictions.append(Evict(pod, drain))
             elif self._availability.record(state, pod):

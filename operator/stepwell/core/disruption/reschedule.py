@@ -1,7 +1,8 @@
-"""Whether a node's pods fit on the other nodes."""
+"""Whether some nodes' pods fit on the other nodes."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from stepwell.core.model.disruption import Destination
 from stepwell.core.model.pods import Pod, Shape
@@ -11,6 +12,18 @@ from stepwell.core.scheduling.demand import Demand, classes, count_unplaced
 from stepwell.core.scheduling.ledger import Accept, Ledger
 from stepwell.core.scheduling.node_info import NodeInfo, Origin
 from stepwell_providers.values import CapacityType
+
+
+class _Way(NamedTuple):
+    """One way in which evicted pods may come to be placed."""
+
+    scoring: Scoring
+    smallest_first: bool = False
+
+
+_PACKED = _Way(Scoring.MOST_ALLOCATED)
+_LARGEST_FIRST = _Way(Scoring.LEAST_ALLOCATED)
+_SMALLEST_FIRST = _Way(Scoring.LEAST_ALLOCATED, smallest_first=True)
 
 
 def is_reserved(info: NodeInfo) -> bool:
@@ -41,61 +54,91 @@ def _is_within(destination: Destination, shape: Shape, source: NodeInfo, target:
 
 def try_reschedule(
     ledger: Ledger,
-    source: NodeInfo,
-    destination: Destination = Destination.ANY_TIER,
+    sources: Mapping[NodeInfo, Destination],
     *,
+    new: Collection[NodeInfo] = (),
+    fills_gaps: bool = False,
     upcoming: bool = False,
     cautious: bool = False,
     avoid: Container[NodeInfo] = (),
 ) -> Pod | None:
-    """Plan the node's pods elsewhere, or change nothing and return the pod that is stranded.
+    """Plan the nodes' pods elsewhere, or change nothing and return the pod that is stranded.
 
-    With `upcoming`, nodes that are on their way count too. The scheduler will place the pods in its
-    own way and order, so with `cautious` they must also fit when each goes to the emptiest node,
-    largest first and smallest first.
+    The nodes drain one after another. `new` are the nodes that are bought for them, which take the
+    pods first unless the trade `fills_gaps`. With `upcoming`, all that are on their way count too.
+    The scheduler will place the pods in its own way and order, so with `cautious` they must also
+    fit when each goes to the emptiest node, largest first and smallest first.
     """
-    assert source.node
     start = ledger.checkpoint()
-    ledger.vacate(source)
-    vacated = ledger.checkpoint()
-    demands = classes(source.node.workloads, ledger)
 
-    def accept(shape: Shape, info: NodeInfo) -> bool:
+    def is_usable(info: NodeInfo) -> bool:
         is_ready = info.origin is Origin.EXISTING and not (info.node and info.node.marks.hold)
-        is_usable = (is_ready or upcoming) and info not in avoid
-        return is_usable and may_move(shape, source, info, destination)
+        return info in new or ((is_ready or upcoming) and info not in avoid)
 
-    def attempt(order: list[Demand], scoring: Scoring) -> Pod | None:
-        ledger.rollback(vacated)
-        return _move(ledger, order, accept, scoring)
+    def is_preferred(info: NodeInfo) -> bool:
+        is_shunned = fills_gaps if info in new else info.status and info.status.marks.repels_softly
+        return not is_shunned and is_usable(info)
 
+    def attempt(way: _Way) -> Pod | None:
+        ledger.rollback(start)
+        is_packed = way.scoring is Scoring.MOST_ALLOCATED
+        first = new.__contains__ if new and is_packed and not fills_gaps else is_preferred
+        return _move_all(ledger, sources, way, choices=(first, is_usable))
+
+    shapes = {pod.shape.key for info in sources if info.node for pod in info.node.workloads}
     # The plan that is kept is the last. It uses the fullest nodes, so that the emptier can go next.
-    packed = demands, Scoring.MOST_ALLOCATED
-    spread = (demands, Scoring.LEAST_ALLOCATED), (demands[::-1], Scoring.LEAST_ALLOCATED)
-    kept = packed
-    stranded = attempt(*kept)
-    if stranded and stranded.shape.rules and len(demands) > 1:
-        kept = spread[0]  # which leaves more room beside each pod for those that follow it
-        stranded = attempt(*kept)
-    if cautious and len(demands) > 1 and not stranded:
-        stranded = attempt(*spread[0]) or attempt(*spread[1]) or attempt(*kept)
+    kept = _PACKED
+    stranded = attempt(kept)
+    if stranded and stranded.shape.rules and len(shapes) > 1:
+        kept = _LARGEST_FIRST  # which leaves more room beside each pod for those that follow it
+        stranded = attempt(kept)
+    if cautious and len(shapes) > 1 and not stranded:
+        stranded = attempt(_LARGEST_FIRST) or attempt(_SMALLEST_FIRST) or attempt(kept)
     if stranded:
         ledger.rollback(start)
     return stranded
 
 
-def _move(
-    ledger: Ledger,
-    demands: list[Demand],
-    accept: Callable[[Shape, NodeInfo], bool],
-    scoring: Scoring,
+def left_over(ledger: Ledger, source: NodeInfo, destination: Destination) -> list[Pod]:
+    """The pods that find no gap on the busy nodes, when the largest go first. Nothing is planned."""
+    assert source.node
+    start = ledger.checkpoint()
+    ledger.vacate(source)
+
+    def is_busy(info: NodeInfo) -> bool:
+        return info.origin is Origin.EXISTING and not info.is_empty
+
+    rest = []
+    for demand in classes(source.node.workloads, ledger):
+        _move_alike(ledger, source, destination, Scoring.MOST_ALLOCATED, [is_busy], demand)
+        rest += demand.pods[: demand.unplaced()]
+    ledger.rollback(start)
+    return rest
+
+
+def _move_all(
+    ledger: Ledger, sources: Mapping[NodeInfo, Destination], way: _Way, choices: Sequence[Accept]
 ) -> Pod | None:
+    """A pod takes a node of the second choice only if none of the first has room."""
+    for source in sources:
+        ledger.close(source)
+    for source, destination in sources.items():
+        assert source.node
+        ledger.vacate(source)
+        demands = classes(source.node.workloads, ledger)
+        move = partial(_move_alike, ledger, source, destination, way.scoring, choices)
+        if stranded := _move(demands[::-1] if way.smallest_first else demands, move):
+            return stranded
+    return None
+
+
+def _move(demands: list[Demand], move_alike: Callable[[Demand], None]) -> Pod | None:
     """Pods that want company go once the others are placed, and may be the company of more."""
     waiting = sorted(demands, key=lambda demand: bool(demand.shape.affinity))
     while waiting:
         left = count_unplaced(waiting)
         for demand in waiting:
-            _move_alike(ledger, demand, partial(accept, demand.shape), scoring)
+            move_alike(demand)
             if demand.unplaced() and not (demand.shape.affinity or demand.shape.spread):
                 return demand.pods[-1]
         waiting = [demand for demand in waiting if demand.unplaced()]
@@ -104,9 +147,20 @@ def _move(
     return None
 
 
-def _move_alike(ledger: Ledger, demand: Demand, accept: Accept, scoring: Scoring) -> None:
+def _move_alike(
+    ledger: Ledger,
+    source: NodeInfo,
+    destination: Destination,
+    scoring: Scoring,
+    choices: Sequence[Accept],
+    demand: Demand,
+) -> None:
+    def accept(choice: Accept, info: NodeInfo) -> bool:
+        return choice(info) and may_move(demand.shape, source, info, destination)
+
+    accepts = [partial(accept, choice) for choice in choices]
     while left := demand.unplaced():
         # Which node is the emptiest changes with every pod.
         count = 1 if scoring is Scoring.LEAST_ALLOCATED else left
-        if not ledger.fill(demand.shape, count, accept, scoring=scoring):
+        if not any(ledger.fill(demand.shape, count, each, scoring=scoring) for each in accepts):
             return

@@ -86,9 +86,29 @@ class Phase(StrEnum):
     EVICTING = "Evicting"
 
 
+class Coming(Struct, frozen=True, omit_defaults=True):
+    """A machine that a trade has asked for."""
+
+    group: str
+    zone: str = ""  # empty if the cloud chooses
+
+
+class Trade(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """Some nodes for others. Each node that goes carries the whole record."""
+
+    id: str  # a digest of the facts that it was chosen on
+    at: float
+    going: tuple[str, ...]  # the nodes' names, in the order that they drain
+    coming: tuple[Coming, ...]
+    saving: float | None = None  # of the whole trade, in USD an hour
+    fills_gaps: bool = False  # the new nodes hold only the pods that the others have no room for
+    begun: bool = False  # it has evicted a pod
+
+
 class Drain(Struct, frozen=True, rename="camel", omit_defaults=True):
     reason: DisruptionReason
     phase: Phase
     since: float  # when this phase began, or its evictions last moved on
     deadline: float | None = None  # when the cloud takes the machine
     saving: float | None = None  # in USD an hour, where that is its purpose and prices are known
+    trade: Trade | None = None

@@ -3,12 +3,13 @@
 Stored values outlive releases: add fields with defaults, and never rename one.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from stepwell.core.model.memo import Memo
 from stepwell.core.model.resources import Resources
+from stepwell.core.model.search import Search
 from stepwell.core.model.selectors import Labels
 from stepwell_providers.values import Description, FailureCause, Order
 
@@ -137,7 +138,6 @@ class Memory(Struct, frozen=True):
     # The rest is not stored: losing it delays a decision, and changes none.
     refusals: tuple[Refusal, ...] = ()  # unconfirmed, or by nodes of no group
     purchase_cursor: int = 0  # where a backlog that is too long for one pass goes on
-    consolidation_cursor: int = 0  # where a search for savings that ran out of effort goes on
-    weighed_trades: Mapping[Hashable, bool] = {}  # whether each would pay
+    search: Search = Search()
     advice: Advice = Advice()
     memo: Memo | None = None

@@ -19,7 +19,8 @@ NO_LOAD_BALANCERS_LABEL = "node.kubernetes.io/exclude-from-external-load-balance
 HOLD_TAINT = "stepwell.dev/hold"
 DRAIN_TAINT = "stepwell.dev/draining"
 UNNEEDED_TAINT = "stepwell.dev/unneeded"  # PreferNoSchedule
-OWN_TAINTS = (HOLD_TAINT, DRAIN_TAINT, UNNEEDED_TAINT)
+FILL_LAST_TAINT = "stepwell.dev/fill-last"  # PreferNoSchedule
+OWN_TAINTS = (HOLD_TAINT, DRAIN_TAINT, UNNEEDED_TAINT, FILL_LAST_TAINT)
 
 # For this long after it is Ready, a node may still be getting its DaemonSets, labels and pods.
 FRESH = 60
@@ -48,6 +49,18 @@ class Marks(Struct, frozen=True, rename="camel", omit_defaults=True):
     cordoned: bool = False  # by Stepwell
     finishing: bool = False  # it is worth giving back, once its Jobs have finished
     kept_clear: bool = False  # it is headroom, which the pods of a trade under way should pass by
+    fill_last: bool = False  # new pods should use the other nodes' room first
+    bought_for: str = ""  # the ID of the trade under way whose pods it is to take
+    called_off: str = ""  # the ID of a trade that turned out not to work for it
+
+    @property
+    def is_going(self) -> bool:
+        return self.drain is not None or self.unneeded_since is not None
+
+    @property
+    def repels_softly(self) -> bool:
+        """Whether the scheduler prefers the nodes that have none of Stepwell's taints."""
+        return self.is_going or self.finishing or self.kept_clear or self.fill_last
 
     @property
     def is_draining(self) -> bool:
@@ -117,6 +130,11 @@ class Node(Struct, frozen=True, dict=True):
     @cached_property
     def workloads(self) -> tuple[Pod, ...]:
         return tuple(pod for pod in self.pods if pod.is_workload)
+
+    @cached_property
+    def requested(self) -> Resources:
+        """By its workloads alone, which is what would have to fit elsewhere."""
+        return total(pod.shape.requests for pod in self.workloads)
 
     @cached_property
     def tenancy(self) -> frozenset[str]:

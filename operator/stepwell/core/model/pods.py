@@ -1,5 +1,6 @@
 """Pods, and the shapes that make alike pods one class."""
 
+import re
 from functools import cached_property
 from hashlib import blake2b
 from typing import NamedTuple
@@ -179,6 +180,13 @@ class Pod(Struct, frozen=True, gc=False):
     def stateful(self) -> bool:
         """Whether its successor is made only once it has gone."""
         return self.owner_kind == "StatefulSet"
+
+    @property
+    def users_deletion_cost(self) -> int:
+        """Zero unless someone other than Stepwell has set it, to a number."""
+        is_users = self.deletion_cost and self.deletion_cost != self.our_deletion_cost
+        found = is_users and re.fullmatch(r"[-+]?[0-9]{1,10}", self.deletion_cost or "")
+        return int(found[0]) if found else 0
 
     def has_opted_out(self, now: float) -> bool:
         return self.do_not_disrupt or self.evict_on_completion or now < self.do_not_disrupt_until

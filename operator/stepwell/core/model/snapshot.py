@@ -79,13 +79,13 @@ class NodeUpdate(Struct, frozen=True):
 class Effort(NamedTuple):
     """How far one pass may search for savings. It counts work, as the core has no clock."""
 
-    searches: int  # of the ledger, for a place for a pod
-    trades: int  # that are priced; one of many pods counts as several
+    pods: int  # on the nodes that it examines
+    trades: int  # that the solver prices; one of many pods counts as several
 
 
 # In a large cluster the next pass goes on where this one stopped, so no pending pod waits on it.
-BRIEF = Effort(searches=2000, trades=40)
-THOROUGH = Effort(searches=40_000, trades=600)
+BRIEF = Effort(pods=800, trades=40)
+THOROUGH = Effort(pods=10_000, trades=600)
 
 
 class Options(Struct, frozen=True):

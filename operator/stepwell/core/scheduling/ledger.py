@@ -94,13 +94,12 @@ class Ledger:
                 return 0
         return max(0, min([free[column] // amount for column, amount in self._need(shape, info)]))
 
-    def has_in_all(self, amounts: r.Resources, without: NodeInfo) -> bool:
-        """Whether this much CPU and memory would be left if that node's pods moved too."""
+    def has_in_all(self, amounts: r.Resources) -> bool:
+        """Whether the open nodes have this much CPU and memory free between them."""
         free = self._free
         rows = [row for row, is_open in zip(free.rows, free.open, strict=True) if is_open]
         return all(
-            sum(max(0, row[column]) for row in rows) - without.allocatable.get(name, 0)
-            >= amounts.get(name, 0)
+            sum(max(0, row[column]) for row in rows) >= amounts.get(name, 0)
             for column, name in enumerate(_SCORED)
         )
 
@@ -213,7 +212,7 @@ class Ledger:
         self._count_pods(info, shapes, 1)
 
     def drop(self, info: NodeInfo) -> None:
-        """Do not buy this planned node after all. It must be empty."""
+        """Do not buy this planned node after all. Pods planned there still count as placed."""
         self._count(info, -1)
         self._undo.append(partial(self._count, info, 1))
 

@@ -5,7 +5,7 @@ import math
 from stepwell.core.model.causes.base import Cause
 from stepwell.core.model.causes.obstacles import Obstacle
 from stepwell.core.model.pods import Pod
-from stepwell.core.model.text import duration
+from stepwell.core.model.text import count, duration
 
 
 class Blocker(Cause, frozen=True):
@@ -205,6 +205,21 @@ class NotExamined(Blocker, frozen=True):
 # It is to go, and waits.
 
 
+class SavingNotEarned(Blocker, frozen=True):
+    saving: float | None
+    evictions: int
+    wait: float  # in all, whatever part of it is over
+    climbs: bool  # to a higher tier, for which the wait is counted from the node's creation
+
+    def __str__(self) -> str:
+        saved = f"${round(self.saving, 4):g} an hour" if self.saving else "little"
+        until = "it is {} old" if self.climbs else "its pods have stayed much the same for {}"
+        return (
+            f"giving it back saves {saved} for {count(self.evictions, 'eviction')}, "
+            f"so it waits until {until.format(duration(self.wait))}"
+        )
+
+
 class Unneeded(Blocker, frozen=True):
     wait: float
 
@@ -264,6 +279,21 @@ class PodsHaveNowhereToGo(Blocker, frozen=True):
 
 class ReplacementDidNotCome(Blocker, frozen=True):
     text = "its replacement did not come"
+
+
+class TradeNotWhole(Blocker, frozen=True):
+    node: str
+    text = "{node} is no longer part of its trade"
+
+
+class TradeCalledOff(Blocker, frozen=True):
+    node: str
+    cause: Blocker
+    text = "its trade is called off for {node}: {cause}"
+
+
+class TradeNoLongerPays(Blocker, frozen=True):
+    text = "its trade no longer saves 5%"
 
 
 class PodNoLongerFits(Blocker, frozen=True):

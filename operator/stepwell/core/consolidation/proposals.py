@@ -1,0 +1,171 @@
+"""A way to make the fleet cheaper, as a value: what goes, what comes, and what that is worth."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from stepwell.core.consolidation import eviction_price
+from stepwell.core.disruption.candidates import Candidate
+from stepwell.core.disruption.trades import ceiling, hourly_cost
+from stepwell.core.model.disruption import Destination, DisruptionReason
+from stepwell.core.model.search import Standing, Stillness
+from stepwell.core.provisioning.offerings import Offering
+from stepwell.core.provisioning.valuation import Valuation
+from stepwell.core.scheduling.node_info import NodeInfo
+
+
+class Move(NamedTuple):
+    candidate: Candidate
+    destination: Destination  # of its pods
+
+    @property
+    def climbs(self) -> bool:
+        return self.destination is Destination.BETTER_TIER
+
+    def may_buy(self, offering: Offering) -> bool:
+        """Whether the offering is of the tier that the move is to."""
+        info, _, _, node = self.candidate
+        if not self.climbs:
+            return offering.info.priority == info.priority
+        return offering.info.priority > info.priority or any(
+            offering.state.name in pod.shape.prefer for pod in node.workloads
+        )
+
+
+class Proposal(NamedTuple):
+    moves: Sequence[Move]
+    coming: Sequence[Offering]  # none for a removal
+    fills_gaps: bool  # the new nodes hold only the pods that the others have no room for
+    saving: float  # in USD an hour
+    merit: float  # the waste that it removes, for the price of its evictions
+    wait: float  # until the saving has earned that price
+    earned_at: float
+
+    @property
+    def going(self) -> list[Candidate]:
+        return [move.candidate for move in self.moves]
+
+    @property
+    def climbs(self) -> bool:
+        return all(move.climbs for move in self.moves)
+
+    @property
+    def notice(self) -> float:
+        """For how long its nodes are marked before it begins."""
+        if self.coming and self.climbs:
+            return 0
+        return max(each.state.group.scale_down.after for each in self.going)
+
+    @property
+    def is_marked(self) -> bool:
+        return all(each.status.marks.unneeded_since is not None for each in self.going)
+
+    def reason(self, move: Move) -> DisruptionReason:
+        if not self.coming:
+            return DisruptionReason.UNDERUTILIZED
+        return DisruptionReason.MOVED_BACK if move.climbs else DisruptionReason.REPLACED
+
+    def as_standing(self) -> Standing:
+        going = {move.candidate.node.name: move.destination for move in self.moves}
+        return Standing(going, tuple(each.info.name for each in self.coming), self.fills_gaps)
+
+
+class _Account(NamedTuple):
+    """One busy node, in USD an hour or, for evictions, in USD."""
+
+    price: float
+    waste: float
+    to_evict: float
+    to_move_back: float
+
+
+class Appraiser:
+    def __init__(
+        self,
+        valuation: Valuation,
+        stillness: Mapping[str, Stillness],
+        now: float,
+        *,
+        skip_waits: bool,
+    ) -> None:
+        self._valuation = valuation
+        self._stillness = stillness
+        self._now = now
+        self._skip_waits = skip_waits
+        self._accounts: dict[NodeInfo, _Account] = {}
+
+    def propose(
+        self, moves: Sequence[Move], coming: Sequence[Offering] = (), *, fills_gaps: bool = False
+    ) -> Proposal | None:
+        """None for a trade that does not pay, or that buys a node like one that it gives back."""
+        if not coming:
+            price = sum(self._account(move.candidate).price for move in moves)
+            return self._appraised(moves, (), False, price)
+        cost = sum(hourly_cost(each.info) for each in coming)
+        groups = {move.candidate.state for move in moves}
+        if cost > ceiling(moves) or any(each.state in groups for each in coming):
+            return None
+        worth = sum(move.candidate.worth for move in moves)
+        return self._appraised(moves, coming, fills_gaps, worth - cost if cost < math.inf else 0)
+
+    def rank(self, proposal: Proposal) -> tuple[bool, bool, float, int, float]:
+        """Lower is first. Marked nodes keep their turn, and pods go down the ladder last."""
+        has_its_turn = proposal.is_marked and self.is_near(proposal.earned_at - proposal.notice)
+        descends = any(move.destination is Destination.ANY_TIER for move in proposal.moves)
+        merit = round(proposal.merit, 6)  # so that a set that adds nothing ties with its nodes
+        return not has_its_turn, descends, -merit, len(proposal.moves), -proposal.saving
+
+    def promise(self, candidate: Candidate) -> float:
+        """The merit of a move that removed all of the node's waste."""
+        account = self._account(candidate)
+        return account.waste / account.to_evict
+
+    def waste(self, candidate: Candidate) -> float:
+        return self._account(candidate).waste
+
+    def markable_at(self, moves: Sequence[Move], saving: float) -> float:
+        """When the nodes could be marked for a trade within their tier that saved so much."""
+        best = self._appraised(moves, (), False, saving)
+        return best.earned_at - best.notice
+
+    def is_near(self, markable_at: float) -> bool:
+        return self._skip_waits or self._now >= markable_at - 1e-3
+
+    def _appraised(
+        self, moves: Sequence[Move], coming: Sequence[Offering], fills_gaps: bool, saving: float
+    ) -> Proposal:
+        going = [move.candidate for move in moves]
+        accounts = [self._account(each) for each in going]
+        price = sum(account.to_evict for account in accounts)
+        # Room that pods take within a tier could have served another move, so it is no gain.
+        removed = sum(
+            a.price if m.climbs else a.waste for m, a in zip(moves, accounts, strict=True)
+        )
+        if all(move.climbs for move in moves):
+            since = max(each.node.created for each in going)
+            wait = self._wait_to_move_back(moves, saving)
+        else:
+            since = max(self._stillness[each.node.uid].since for each in going)
+            after = max(each.state.group.scale_down.after for each in going)
+            wait = after * eviction_price.waits_within_a_tier(price, saving)
+        merit = min(saving, removed) / price
+        return Proposal(moves, coming, fills_gaps, saving, merit, wait, since + wait)
+
+    def _wait_to_move_back(self, moves: Sequence[Move], saving: float) -> float:
+        after = max(move.candidate.state.group.scale_down.move_back_after for move in moves)
+        if ceiling(moves) == math.inf:
+            return after  # the user has asked for it, whatever it saves
+        price = sum(self._account(move.candidate).to_move_back for move in moves)
+        return after * eviction_price.waits_to_move_back(price, saving)
+
+    def _account(self, candidate: Candidate) -> _Account:
+        info, state, _, node = candidate
+        if info not in self._accounts:
+            price, value = self._valuation.price(info), self._valuation.value(node.requested, state)
+            self._accounts[info] = _Account(
+                price,
+                max(0, price - value),
+                eviction_price.price_of(node.workloads, value),
+                eviction_price.price_of(node.workloads),
+            )
+        return self._accounts[info]

@@ -1,0 +1,128 @@
+"""Asks the solver for the cheapest new nodes that would hold some nodes' pods.
+
+A pass asks only so often, and remembers each answer for as long as the pods and what is on sale
+stay the same.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+from stepwell.core.consolidation.proposals import Move
+from stepwell.core.consolidation.stock import Stock
+from stepwell.core.disruption.reschedule import may_move
+from stepwell.core.disruption.trades import ceiling, hourly_cost
+from stepwell.core.model.pods import Pod, Shape
+from stepwell.core.model.resources import Resources
+from stepwell.core.model.search import Quotes
+from stepwell.core.packing.solve import pack_quickly
+from stepwell.core.provisioning.offerings import Offering, Offerings
+from stepwell.core.provisioning.provisioner import Provisioner
+from stepwell.core.scheduling.demand import classes, count_unplaced
+from stepwell.core.scheduling.ledger import Ledger, nowhere
+from stepwell_providers.values import ATTACHMENTS
+
+# Pods and nodes elsewhere can change an answer too.
+_ASKED_AGAIN_AFTER = 6 * 3600
+# A trade of this many pods uses up as much of a pass's effort as one more trade.
+_PODS_TO_A_TRADE = 10
+
+
+class Repacker:
+    def __init__(
+        self,
+        ledger: Ledger,
+        offerings: Offerings,
+        stock: Stock,
+        earlier: Quotes,
+        *,
+        effort: int,
+        now: float,
+    ) -> None:
+        self._ledger = ledger
+        self._offerings = offerings
+        self._stock = stock
+        self._earlier = earlier
+        self._effort_left = effort
+        self._period = now // _ASKED_AGAIN_AFTER
+        self.quotes: dict[Hashable, tuple[str, ...]] = {}
+        self.ran_out_of_effort = False
+
+    def quote(self, moves: Sequence[Move]) -> list[Offering] | None:
+        """The nodes to buy, if those would pay. All the moves are from one tier, and alike."""
+        pods = frozenset(move.candidate.node.tenancy for move in moves)
+        key = moves[0].destination, self._period, self._stock.digest, pods
+        names = self._earlier.get(key)
+        if names is None and (names := self._ask(moves)) is None:
+            self.ran_out_of_effort = True
+            return None
+        self.quotes[key] = names
+        return self._stock.named(names)
+
+    def _ask(self, moves: Sequence[Move]) -> tuple[str, ...] | None:
+        """None if the pass has no effort left."""
+        most, pods = ceiling(moves), [pod for m in moves for pod in m.candidate.node.workloads]
+        suitable = [each for each in self._stock.on_sale if _suits(each, moves, most)]
+        if not (suitable and _could_pay(pods, suitable, most)):
+            return ()
+        if self._effort_left <= 0:
+            return None
+        self._effort_left -= 1 + len(pods) // _PODS_TO_A_TRADE
+        coming = self._tightest_packing(moves, pods, suitable)
+        pays = sum(hourly_cost(each.info) for each in coming) <= most
+        return tuple(each.info.name for each in coming) if pays else ()
+
+    def _tightest_packing(
+        self, moves: Sequence[Move], pods: list[Pod], suitable: list[Offering]
+    ) -> list[Offering]:
+        """Empty if some pod fits on none. The ledger is left as it was."""
+        ledger, (source, destination) = self._ledger, moves[0]
+        checkpoint, start = ledger.checkpoint(), len(ledger.infos)
+
+        def allow(shape: Shape, offering: Offering) -> bool:
+            return offering in suitable and may_move(shape, source.info, offering.info, destination)
+
+        for move in moves:
+            ledger.vacate(move.candidate.info)
+        demands = classes(pods, ledger)
+        Provisioner(ledger, self._offerings, nowhere, allow, pack_quickly).provision(demands)
+        by_place = {(each.state, each.info.zone): each for each in suitable}
+        infos = [] if count_unplaced(demands) else ledger.planned_nodes(start)
+        ledger.rollback(checkpoint)
+        return [by_place[info.state, info.zone] for info in infos if info.state]
+
+
+def _suits(offering: Offering, moves: Sequence[Move], most: float) -> bool:
+    is_alike = any(move.candidate.state is offering.state for move in moves)
+    return not is_alike and hourly_cost(offering.info) <= most and moves[0].may_buy(offering)
+
+
+def _could_pay(pods: list[Pod], suitable: list[Offering], most: float) -> bool:
+    """A lower bound that saves most trades the solver: each request at its best price."""
+    machines = [(hourly_cost(offering.info), offering.info.allocatable) for offering in suitable]
+    shapes = [pod.shape for pod in pods]
+    copies = Counter(shape.key for shape in shapes)
+    least: dict[str, float] = defaultdict(float)
+    for shape in {shape.key: shape for shape in shapes}.values():
+        costs = _least_cost_by_resource(shape, machines)
+        if costs is None:
+            return False
+        for name, cost in costs.items():
+            least[name] += cost * copies[shape.key]
+            if least[name] > most:
+                return False
+    return True
+
+
+def _least_cost_by_resource(
+    shape: Shape, machines: list[tuple[float, Resources]]
+) -> dict[str, float] | None:
+    """What one pod's share of a machine costs, by each resource alone. None if it fits on none."""
+    needs = {name: n for name, n in shape.requests.items() if not name.startswith(ATTACHMENTS)}
+    for name, need in needs.items():
+        machines = [(cost, has) for cost, has in machines if has.get(name, 0) >= need]
+    if not machines:
+        return None
+    return {
+        name: min([cost / has[name] for cost, has in machines]) * need
+        for name, need in needs.items()
+    }

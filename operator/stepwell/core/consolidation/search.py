@@ -1,0 +1,191 @@
+"""The methods that propose moves. Each goes by sizes and prices, and `commit.py` tests the fit."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+
+from stepwell.core.consolidation.merging import Merger
+from stepwell.core.consolidation.proposals import Appraiser, Move, Proposal
+from stepwell.core.consolidation.repacking import Repacker
+from stepwell.core.consolidation.stock import Stock
+from stepwell.core.disruption.candidates import Candidate
+from stepwell.core.disruption.reschedule import is_reserved, left_over, may_move
+from stepwell.core.disruption.trades import LEAST_SAVING, ceiling, hourly_cost
+from stepwell.core.model.disruption import Destination
+from stepwell.core.model.pods import Pod
+from stepwell.core.model.resources import total
+from stepwell.core.model.search import Standing
+from stepwell.core.provisioning.offerings import Offering
+from stepwell.core.provisioning.valuation import Pool, Valuation
+from stepwell.core.scheduling import filters
+from stepwell.core.scheduling.ledger import Ledger
+from stepwell.core.state.fleet import Fleet
+
+# Better moves may take the gaps that a smaller node counted on, so larger ones are proposed too.
+_SIZES_TO_SHRINK_TO = 3
+# How many of a pool's most wasteful nodes the solver repacks together.
+_SET_SIZES = (2, 3, 4, 6)
+# A larger set nearly always repacks onto one node fewer, which is not worth so many evictions.
+_MOST_PODS_IN_A_SET = 64
+
+
+class Methods:
+    def __init__(
+        self,
+        fleet: Fleet,
+        ledger: Ledger,
+        stock: Stock,
+        valuation: Valuation,
+        appraiser: Appraiser,
+        repacker: Repacker,
+    ) -> None:
+        self._fleet = fleet
+        self._ledger = ledger
+        self._stock = stock
+        self._valuation = valuation
+        self._appraiser = appraiser
+        self._repacker = repacker
+
+    def for_one_node(self, candidate: Candidate) -> list[Proposal]:
+        trades = (
+            chain(self._shrink(move), self._repack([move])) for move in self._trade_moves(candidate)
+        )
+        return list(filter(None, chain(self._remove(candidate), *trades)))
+
+    def for_sets(self, candidates: Iterable[Candidate]) -> list[Proposal]:
+        promising = sorted(candidates, key=self._appraiser.promise, reverse=True)
+        moves = [move for candidate in promising for move in self._trade_moves(candidate)]
+        return list(filter(None, chain(self._merge(moves), self._repack_sets(moves))))
+
+    def again(
+        self, standing: Iterable[Standing], candidates: Iterable[Candidate]
+    ) -> list[Proposal]:
+        named = {each.node.name: each for each in candidates}
+        proposals = []
+        for going, names, fills_gaps in standing:
+            moves = [Move(named[name], to) for name, to in going.items() if name in named]
+            is_allowed = all(move in self._trade_moves(move.candidate) for move in moves)
+            if len(moves) == len(going) and is_allowed and (coming := self._stock.named(names)):
+                proposals.append(self._appraiser.propose(moves, coming, fills_gaps=fills_gaps))
+        return list(filter(None, proposals))
+
+    # Where a node's pods may go.
+
+    def _trade_moves(self, candidate: Candidate) -> list[Move]:
+        if is_reserved(candidate.info):
+            return []
+        moves = [Move(candidate, Destination.BETTER_TIER)] * self._may_move_back(candidate)
+        if candidate.state.group.scale_down.policy == "Underutilized":
+            moves.append(Move(candidate, Destination.SAME_TIER_OR_BETTER))
+        return moves
+
+    def _may_move_back(self, candidate: Candidate) -> bool:
+        settings, node = candidate.state.group.scale_down, candidate.node
+        has_better = candidate.info.priority < self._tiers[-1] or any(
+            pod.shape.prefer for pod in node.workloads
+        )
+        if settings.move_back == "Never" or not has_better:
+            return False
+        return self._has_come(node.created + settings.move_back_after)
+
+    @cached_property
+    def _tiers(self) -> list[int]:
+        return sorted(state.group.priority for state in self._fleet.groups.values())
+
+    @cached_property
+    def _lowest_tier_in_use(self) -> float:
+        """Nodes of no group count as of priority 0."""
+        return min((info.priority for info in self._ledger.infos), default=math.inf)
+
+    def _has_come(self, time: float) -> bool:
+        self._fleet.timers.consolidate_at(time)
+        return self._appraiser.is_near(time)
+
+    # The methods.
+
+    def _remove(self, candidate: Candidate) -> Iterator[Proposal | None]:
+        """Its pods go to the nodes that are there."""
+        if candidate.state.group.scale_down.policy != "Underutilized":
+            return
+        destinations = [Destination.SAME_TIER_OR_BETTER]
+        if self._may_move_back(candidate):
+            destinations.append(Destination.BETTER_TIER)
+        if candidate.info.priority > self._lowest_tier_in_use:
+            destinations.append(Destination.ANY_TIER)
+        for destination in destinations:
+            yield self._appraiser.propose([Move(candidate, destination)])
+
+    def _shrink(self, move: Move) -> Iterator[Proposal | None]:
+        """Its pods fill the other nodes' gaps, and a smaller node takes the rest."""
+        (info, _, _, node), most = move.candidate, ceiling([move])
+        if move.climbs or not self._is_wasteful([move]):
+            return
+        cheaper = [o for o in self._by_price if hourly_cost(o.info) <= most and move.may_buy(o)]
+        rest = left_over(self._ledger, info, move.destination) if cheaper else []
+        if len(rest) == len(node.workloads):
+            return
+        suitable = [each for each in cheaper if self._holds(each, rest, move)]
+        # One zone of each group is enough: its own if it can be had, as its pods may need that.
+        suitable.sort(key=lambda each: (hourly_cost(each.info), each.info.zone != info.zone))
+        by_price = {hourly_cost(each.info): each for each in reversed(suitable)}
+        for price in sorted(by_price)[:_SIZES_TO_SHRINK_TO]:
+            fills_gaps = not self._holds(by_price[price], node.workloads, move)
+            yield self._appraiser.propose([move], [by_price[price]], fills_gaps=fills_gaps)
+
+    def _repack(self, moves: Sequence[Move]) -> Iterator[Proposal | None]:
+        """New nodes take all their pods."""
+        if not moves[0].climbs:
+            # No such trade saves more than the waste, so the solver is not asked too early.
+            waste = sum(self._appraiser.waste(move.candidate) for move in moves)
+            if not self._is_wasteful(moves):
+                return
+            if not self._has_come(self._appraiser.markable_at(moves, waste)):
+                return
+        if coming := self._repacker.quote(moves):
+            yield self._appraiser.propose(moves, coming)
+
+    def _merge(self, moves: Sequence[Move]) -> Iterator[Proposal | None]:
+        """One new node takes the pods of several."""
+        if len(moves) < 2:
+            return
+        merger = Merger(self._ledger, moves)
+        for offering in self._stock.on_sale:
+            for merged in merger.merges(offering):
+                yield self._appraiser.propose(merged, [offering])
+
+    def _repack_sets(self, moves: Sequence[Move]) -> Iterator[Proposal | None]:
+        """For the nodes that no one machine merges, such as three that would fit on two."""
+        pools: dict[tuple[Pool, Destination, str], list[Move]] = defaultdict(list)
+        for move in moves:
+            info, state, _, node = move.candidate
+            if not any(pod.is_stepwell for pod in node.workloads):
+                zone = info.zone if any(map(_is_zonal, node.workloads)) else ""
+                pools[self._valuation.pool(state), move.destination, zone].append(move)
+        for pool in pools.values():
+            for size in _SET_SIZES:
+                pods = sum(len(move.candidate.node.workloads) for move in pool[:size])
+                if size <= len(pool) and (size == 2 or pods <= _MOST_PODS_IN_A_SET):
+                    yield from self._repack(pool[:size])
+
+    def _is_wasteful(self, moves: Sequence[Move]) -> bool:
+        waste = sum(self._appraiser.waste(move.candidate) for move in moves)
+        return waste >= LEAST_SAVING * sum(move.candidate.worth for move in moves) - 1e-9
+
+    @cached_property
+    def _by_price(self) -> list[Offering]:
+        return sorted(self._stock.on_sale, key=lambda each: hourly_cost(each.info))
+
+    def _holds(self, offering: Offering, pods: Sequence[Pod], move: Move) -> bool:
+        new, source = offering.info, move.candidate.info
+        requested = total(pod.shape.requests for pod in pods)
+        return all(need <= new.free(name, new.used) for name, need in requested.items()) and all(
+            not filters.placement_obstacle(pod.shape.placement, new)
+            and may_move(pod.shape, source, new, move.destination)
+            for pod in pods
+        )
+
+
+def _is_zonal(pod: Pod) -> bool:
+    return bool(pod.shape.wide_rules or pod.shape.placement.volumes)

@@ -1,0 +1,62 @@
+"""The machines that a trade may ask for."""
+
+import math
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+
+from stepwell.core.provisioning.offerings import Offering, Offerings
+from stepwell.core.state.fleet import Fleet
+from stepwell.core.state.group_state import GroupState
+from stepwell.core.state.machines import Stage
+
+# A group that can sell this many machines is as good as unlimited for one trade, so a quote
+# outlasts a purchase that leaves at least as many.
+_PLENTY = 3
+
+
+class Stock:
+    def __init__(self, fleet: Fleet, offerings: Offerings) -> None:
+        self._fleet = fleet
+        self._offerings = offerings
+
+    @cached_property
+    def on_sale(self) -> list[Offering]:
+        """Where the choice is free, the emptiest group and zone come first."""
+        for offering in self._offerings.all:
+            self._fleet.timers.consolidate_at(self._back_on_sale_at(offering))
+        return sorted(filter(self._is_on_sale, self._offerings.all), key=self._offerings.crowding)
+
+    @cached_property
+    def digest(self) -> Hashable:
+        """A quote holds for as long as this stays the same."""
+        available = self._offerings.available
+        return frozenset(
+            (o.info.name, o.state.group.generation, o.price, min(_PLENTY, available(o.state)))
+            for o in self.on_sale
+        )
+
+    def named(self, names: Iterable[str]) -> list[Offering] | None:
+        """None if one of them is no longer on sale."""
+        found = [self._by_name.get(name) for name in names]
+        return list(filter(None, found)) if all(found) else None
+
+    @cached_property
+    def _by_name(self) -> dict[str, Offering]:
+        return {offering.info.name: offering for offering in self.on_sale}
+
+    def _is_on_sale(self, offering: Offering) -> bool:
+        state = offering.state
+        if offering.hoped_for:
+            return False  # a saving is not worth machines in the wrong zones
+        if state.is_rolling:
+            return False  # an order that failed could not be withdrawn
+        if offering.last_failure and _has_machines_coming(state):
+            return False  # its probe is out
+        return self._offerings.is_open(offering)
+
+    def _back_on_sale_at(self, offering: Offering) -> float:
+        return offering.last_failure.until if offering.last_failure else math.inf
+
+
+def _has_machines_coming(state: GroupState) -> bool:
+    return bool(state.awaited) or any(status.stage is Stage.BOOTING for status in state.machines)
