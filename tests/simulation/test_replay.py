@@ -11,8 +11,8 @@ from stepwell.core.model.resources import GPU
 from stepwell.manifests.kinds import Kind
 from stepwell.offline.errors import BadInput
 from stepwell.simulator.replay import replay
-from stepwell.simulator.values import Conditions, Fate, TracePod
-from tests.simulation.objects import GIB, daemon_set, disruption_budget, node_group, of_kind
+from stepwell.simulator.values import Conditions, Fate, PodKind, SpreadOver, TracePod
+from tests.simulation.objects import GIB, ZONES, daemon_set, disruption_budget, node_group, of_kind
 
 HOUR = 3600
 FAIR = Conditions(shortages_per_day=0, interruptions_per_day=0)
@@ -87,6 +87,70 @@ def test_a_disruption_budget_that_allows_nothing_prevents_every_eviction():
     pods, budget = busy_day(), disruption_budget("all", selector={}, maxUnavailable=0)
     assert replay([ON_DEMAND], pods, FAIR).evictions > 0
     assert replay([ON_DEMAND, budget], pods, FAIR).evictions == 0
+
+
+def scattered(**fields):
+    """Two nodes that are each left with one small pod after an hour."""
+    return [
+        pod(f"{name}-{start}", cpu, start, hours * HOUR, **(fields if name == "small" else {}))
+        for start in (0, 600)
+        for name, cpu, hours in (("large", 2900, 1), ("small", 900, 5))
+    ]
+
+
+@pytest.mark.parametrize("workload", ["", "batch"])
+def test_a_job_finishes_where_it_is_and_a_service_is_moved(workload):
+    jobs, services = (
+        replay([ON_DEMAND], scattered(workload=workload, kind=kind), FAIR)
+        for kind in (PodKind.JOB, PodKind.SERVICE)
+    )
+    assert (jobs.evictions, services.evictions) == (0, 1)
+    assert jobs.node_hours > services.node_hours + 3
+
+
+def test_a_disruption_budget_selects_a_workload_by_its_name():
+    ladder = [ON_DEMAND, disruption_budget("web", maxUnavailable=0)]
+    evictions = [replay(ladder, scattered(workload=w), FAIR).evictions for w in ("web", "api")]
+    assert evictions == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["a/b, c=d", "日本語 🚀", 'two\n"lines"', "x" * 5000], ids=len)
+def test_any_text_names_a_workload(name):
+    def run(workload):
+        return replay([ON_DEMAND], scattered(workload=workload, spread=SpreadOver.ZONE), FAIR)
+
+    assert run(name) == run("web")
+
+
+def test_a_zone_spread_buys_evenly_across_the_zones_that_have_nodes():
+    ladder = [node_group(z, zones=[z], priority=3 - n, minNodes=1) for n, z in enumerate(ZONES)]
+
+    def launches(spread):
+        pods = [pod(workload="web", spread=spread)] * 6
+        return [group.launches for group in replay(ladder, pods, FAIR).groups]
+
+    assert (launches(None), launches(SpreadOver.ZONE)) == ([4, 1, 1], [2, 2, 2])
+
+
+def test_deletion_costs_make_a_deployment_shrink_from_the_lower_tier():
+    ladder = [node_group("top", priority=2, maxNodes=1), ON_DEMAND]
+    pods = [pod(cpu=1900, duration=hours * HOUR, workload="web") for hours in (1, 3)]
+    pods.append(pod(cpu=1900, created=600, duration=3 * HOUR, workload="web"))
+
+    plain = replay(ladder, pods, FAIR)
+    ranked = replay(ladder, pods, msgspec.structs.replace(FAIR, pod_deletion_cost=True))
+
+    assert (plain.evictions, ranked.evictions) == (1, 0)
+    assert ranked.cost < plain.cost
+
+
+def test_replicas_do_all_their_work_through_shortages_and_interruptions():
+    pods = [msgspec.structs.replace(each, workload="web") for each in busy_day()]
+    outcome = replay([SPOT, ON_DEMAND], pods, STORMY)
+    assert {each.fate for each in outcome.pods} == {Fate.FINISHED}
+    assert outcome.interruptions
+    asked = sum(each.requests["cpu"] * each.duration for each in pods)
+    assert outcome.requested["cpu"] == pytest.approx(asked)
 
 
 def test_two_ladders_meet_the_same_shortages():

@@ -6,6 +6,7 @@ from stepwell.simulator.trace import read_trace
 
 GIB = 2**30
 PLAIN = "name,start,duration,cpu,memory,gpu\nweb,100,3600,0.5,1Gi,\ntrain,160,90,4,8Gi,0.25\n"
+REPLICAS = "start,duration,cpu,memory,workload,kind,spread\n0,1,1,1Gi,web,,zone\n"
 ALIBABA = (
     "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,qos,pod_phase,"
     "creation_time,deletion_time,scheduled_time\n"
@@ -81,6 +82,23 @@ def test_every_alibaba_row_is_a_pod_that_runs_as_long_as_it_did(read):
     ]
 
 
+def test_a_row_is_a_service_of_its_own_unless_it_says_otherwise(read):
+    trace = read(REPLICAS + "0,1,2,1Gi, web ,Service,ZONE\n0,1,1,1Gi,etl,job,host\n0,1,1,1Gi\n")
+    assert [(pod.workload, pod.kind, pod.spread) for pod in trace.pods] == [
+        ("web", "service", "zone"),
+        ("web", "service", "zone"),
+        ("etl", "job", "host"),
+        ("", "service", None),
+    ]
+    assert trace.notes == []
+
+
+def test_workloads_that_differ_by_an_accent_stay_apart_in_a_windows_encoding(read):
+    rows = "".join(f"0,1,1,1Gi,{name}\n" for name in ("café", "cafè", "café"))
+    _, first, second, third = read((REPLICAS + rows).encode("cp1252")).pods
+    assert first.workload == third.workload != second.workload
+
+
 def test_a_column_that_is_not_used_is_named(read):
     [note] = read("start,duration,cpu,memory,Priority\n0,1,1,1Gi,5\n").notes
     assert note.endswith('not used: "priority"')
@@ -111,6 +129,11 @@ def test_a_column_that_is_not_used_is_named(read):
         (PLAIN + "x,2026-02-03,1,1,1Gi\n", "t.csv:4: start: .* dates in every row or in none"),
         ("start,duration,cpu,memory\n46083.375,1,1,1Gi", "t.csv:2: start: .* number for a date"),
         (PLAIN + "x,0,1e12,1,1Gi\n", "t.csv:4: ends more than the limit"),
+        (REPLICAS + "0,1,1,1Gi,db,daemon", 't.csv:3: kind: "daemon" .* write service or job'),
+        (REPLICAS + "0,1,1,1Gi,db,,rack", 't.csv:3: spread: "rack" .* write zone or host'),
+        (REPLICAS + "0,1,1,1Gi,,,zone", "t.csv:3: spread: .* name one in the column workload"),
+        (REPLICAS + "0,1,1,1Gi,web,job,zone", "t.csv:3: kind: .*job here and service at .*csv:2"),
+        (REPLICAS + "0,1,1,1Gi,web", 't.csv:3: spread: .*"web" has none here and zone at .*csv:2'),
         (ALIBABA + "x,1,1,0,0,,,,50,40,\n", "t.csv:2: deletion_time: 40 is before creation_time"),
         (ALIBABA + "x,1,1,0,0,,,,50,60,7\n", "t.csv:2: scheduled_time: 7 is before creation_time"),
     ],

@@ -35,7 +35,11 @@ _LONGEST_SHORTAGE = 30 * 86400
 _LINE_EVERY = 5  # seconds, where there is no terminal for a bar
 
 Trace = Annotated[
-    str, typer.Option(metavar="CSV", help="The pods: start, duration, cpu, memory and gpu.")
+    str,
+    typer.Option(
+        metavar="CSV",
+        help="The pods: start, duration, cpu, memory; optionally gpu, workload, kind, spread.",
+    ),
 ]
 Compare = Annotated[
     list[str] | None,
@@ -50,6 +54,9 @@ Shortages = Annotated[float, typer.Option(metavar="N", help="How often a spot gr
 ShortageLength = Annotated[str, typer.Option(metavar="TIME", help="A shortage's mean length.")]
 Interruptions = Annotated[
     float, typer.Option(metavar="N", help="How often a spot machine is taken back.")
+]
+PodDeletionCost = Annotated[
+    bool, typer.Option("--pod-deletion-cost", help="Have workloads shrink from lower tiers first.")
 ]
 
 
@@ -81,6 +88,7 @@ def simulate(
     shortages_per_day: Shortages = 0.5,
     shortage_length: ShortageLength = "2h",
     interruptions_per_day: Interruptions = 0.01,
+    pod_deletion_cost: PodDeletionCost = False,
 ) -> None:
     """Replay a workload on a ladder. An on-demand-only baseline runs beside it."""
     # Before numpy loads. Each replay has a process, and idle BLAS threads spin.
@@ -93,6 +101,7 @@ def simulate(
         shortages_per_day=_rate("--shortages-per-day", shortages_per_day),
         shortage_length=_seconds("--shortage-length", shortage_length, _LONGEST_SHORTAGE),
         interruptions_per_day=_rate("--interruptions-per-day", interruptions_per_day),
+        pod_deletion_cost=pod_deletion_cost,
     )
     sources = {"Ladder": paths(files, more_files), "Compared": compare or [], "Trace": [trace]}
     _check_paths([path for each in sources.values() for path in each], report)

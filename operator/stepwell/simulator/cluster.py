@@ -35,10 +35,11 @@ class SimWorkload:
     name: str
     template: Json  # of a pod
     replicas: int = 1
-    remaining: float | None = None  # seconds of work, for a Job of one pod
+    remaining: float | None = None  # seconds of work, for a workload of one pod
     kind: str = "ReplicaSet"  # empty for a bare pod
     warm_up: float = 0  # seconds that its pods take to be Ready, beyond the cluster's own delay
     grace: float = 0  # and to stop
+    deployment: str = ""  # for a row of a trace that is one replica of the ReplicaSet `name`
     shape: Shape = field(init=False)
     pods: list["SimPod"] = field(default_factory=list)  # but for terminating ones
     first_wait: float | None = None
@@ -62,7 +63,8 @@ class SimPod:
     tolerations: tuple[Toleration, ...]  # with those added since
     host: "Host | None" = None  # from the scheduler's choice on
     bound_at: float | None = None
-    running_since: float | None = None
+    ready_at: float | None = None
+    running_since: float | None = None  # for its present workload, which it may have taken over
     unschedulable: bool = False
     terminating: bool = False
     gone: bool = False

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime
+from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
@@ -15,6 +16,7 @@ from stepwell.offline.errors import BadInput
 from stepwell.offline.text import name_of, read_text
 
 T = TypeVar("T")
+Word = TypeVar("Word", bound=StrEnum)
 
 MAX_BYTES = 128 * 2**20
 MAX_ROWS = 1_000_000
@@ -44,6 +46,15 @@ class Row(NamedTuple):
 
     def seconds(self, column: str) -> float:
         return self._read(column, seconds)
+
+    def choice(self, column: str, words: type[Word]) -> Word | None:
+        """In any case. None for an empty cell."""
+        text = self.cells.get(column)
+        try:
+            return words(text.lower()) if text else None
+        except ValueError:
+            mend = f"write {' or '.join(words)}, or leave it empty"
+            raise self.error(column, f"{shown(text)} is not known; {mend}") from None
 
     def is_date(self, column: str) -> bool:
         return bool(_DATE.match(self.cells.get(column, "")))
@@ -143,8 +154,8 @@ def _date(text: str) -> float:
 
 
 def _text(path: str, name: str) -> str:
-    # Only a pod's name can be other than ASCII, and no result depends on it.
-    text = read_text(path, MAX_BYTES, "split it", errors="replace")
+    # Only names can be other than ASCII. Escapes keep two of them apart in any encoding.
+    text = read_text(path, MAX_BYTES, "split it", errors="backslashreplace")
     if "\0" in text:
         raise BadInput(f"{name}: is not text; unpack it, or save it as CSV")
     if max(text.count("\n"), text.count("\r")) > MAX_ROWS:

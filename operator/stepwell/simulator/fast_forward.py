@@ -25,13 +25,11 @@ def consolidation_period(world: World) -> float:
 
 
 class FastForwardProcess(Process):
-    def __init__(self, world: World, answer_delay: float) -> None:
+    def __init__(self, world: World, options: Options, answer_delay: float) -> None:
         self._writing = False
         self._glance = Alarm(world.clock, self._step_if_urgent)
         self._period = consolidation_period(world)
-        super().__init__(
-            world, replace(_NEVER, consolidation=self._period), Options(), answer_delay
-        )
+        super().__init__(world, replace(_NEVER, consolidation=self._period), options, answer_delay)
         world.cloud.on_change = self._look_again
         world.cloud.on_notice = self._heed
 

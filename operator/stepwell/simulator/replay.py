@@ -9,12 +9,14 @@ from functools import partial
 from stepwell.core.model.pods import Shape
 from stepwell.core.model.resources import has_accelerator, total
 from stepwell.core.model.selectors import untolerated
+from stepwell.core.model.snapshot import Options
 from stepwell.offline.groups import Described
 from stepwell.simulator.clock import EPOCH
-from stepwell.simulator.cluster import Delays, SimWorkload, pod_template
+from stepwell.simulator.cluster import Delays
 from stepwell.simulator.fast_forward import FastForwardProcess
 from stepwell.simulator.machines import SimGroup
 from stepwell.simulator.outcome import outcome_of
+from stepwell.simulator.owners import workloads_of
 from stepwell.simulator.scheduler import selects
 from stepwell.simulator.values import Conditions, Objects, Outcome, Progress, TracePod
 from stepwell.simulator.world import World, quiet_logs
@@ -35,7 +37,7 @@ def replay(
 ) -> Outcome:
     """The same arguments always give the same outcome. Raises BadInput for a bad object."""
     world = World(objects, conditions, Delays())
-    jobs = [_job(pod) for pod in pods]
+    jobs = workloads_of(pods)
     held = [job if _can_be_held(job.shape, world) else None for job in jobs]
     arrivals = [(EPOCH + pod.created, job) for pod, job in zip(pods, held, strict=True) if job]
     for time, job in arrivals:
@@ -43,8 +45,9 @@ def replay(
     for group in dict.fromkeys(world.cloud.groups.values()):
         if group.description.capacity_type is CapacityType.SPOT:
             _restock(world, group, world.spot_market.shortages(group.name))
+    options = Options(pod_deletion_cost=conditions.pod_deletion_cost)
     with quiet_logs(), _seldom_collecting():
-        FastForwardProcess(world, conditions.answer_delay)
+        FastForwardProcess(world, options, conditions.answer_delay)
         _run(world, sorted(time for time, _ in arrivals), progress)
     progress(1)
     return outcome_of(world, pods, held)
@@ -59,11 +62,6 @@ def _seldom_collecting() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*before)
-
-
-def _job(pod: TracePod) -> SimWorkload:
-    template = pod_template("default", pod.requests, tolerations=pod.tolerations)
-    return SimWorkload(pod.name, template, remaining=pod.duration, kind="Job")
 
 
 def _can_be_held(shape: Shape, world: World) -> bool:

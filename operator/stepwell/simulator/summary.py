@@ -40,6 +40,7 @@ def to_json(comparison: Comparison) -> Json:
             "shortagesPerDay": conditions.shortages_per_day,
             "shortageLength": conditions.shortage_length,
             "interruptionsPerDay": conditions.interruptions_per_day,
+            "podDeletionCost": conditions.pod_deletion_cost,
         },
     }
 

@@ -1,7 +1,7 @@
 """Reads a workload: Stepwell's plain CSV, or a pod list of Alibaba's cluster-trace-gpu-v2023."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from stepwell.core.model.selectors import Toleration
 from stepwell.manifests.errors import shown
 from stepwell.offline.errors import BadInput
 from stepwell.simulator.csv_table import Row, Table
-from stepwell.simulator.values import TracePod
+from stepwell.simulator.values import PodKind, SpreadOver, TracePod
 
 MAX_DAYS = 1100
 _MAX_SECONDS = MAX_DAYS * 86400
@@ -55,10 +55,26 @@ def read_trace(path: str) -> Trace:
             f"{first_at}: start: {first.created:g} may be a spreadsheet's number for a date; "
             "write dates as 2026-03-02 09:30:00, or count seconds from 0"
         )
+    _check_replicas((pod, where) for pod, _, where in rows)
     pods = [replace(pod, created=pod.created - first.created) for pod, _, _ in rows]
     unused = [shown(column) for column in table.columns if column and column not in form.columns]
     notes = [f"{table.name}: these columns are not used: {', '.join(unused[:20])}"]
     return Trace(pods, notes if unused else [])
+
+
+def _check_replicas(rows: Iterable[tuple[TracePod, str]]) -> None:
+    firsts: dict[str, tuple[TracePod, str]] = {}
+    for pod, where in rows:
+        if not pod.workload:
+            continue
+        first, first_at = firsts.setdefault(pod.workload, (pod, where))
+        pairs = {"kind": (pod.kind, first.kind), "spread": (pod.spread, first.spread)}
+        for column, (here, there) in pairs.items():
+            if here != there:
+                raise BadInput(
+                    f"{where}: {column}: the workload {shown(pod.workload)} has {here or 'none'} "
+                    f"here and {there or 'none'} at {first_at}; give all its rows the same {column}"
+                )
 
 
 def _are_day_numbers(starts: list[float]) -> bool:
@@ -89,7 +105,12 @@ def _plain(row: Row) -> TracePod:
         raise row.error("memory", problem)
     gpus = row.number("gpu") if row.cells.get("gpu") else 0
     needs = {CPU: row.quantity("cpu", CPU), MEMORY: memory, GPU: gpus}
-    return _pod(row, row.moment("start"), row.seconds("duration"), needs)
+    pod = _pod(row, row.moment("start"), row.seconds("duration"), needs)
+    workload, spread = row.cells.get("workload", ""), row.choice("spread", SpreadOver)
+    if spread and not workload:
+        raise row.error("spread", "is among a workload's pods; name one in the column workload")
+    kind = row.choice("kind", PodKind) or PodKind.SERVICE
+    return replace(pod, workload=workload, kind=kind, spread=spread)
 
 
 def _alibaba(row: Row) -> TracePod:
@@ -117,7 +138,9 @@ def _pod(row: Row, created: float, duration: float, needs: dict[str, float]) -> 
     )
 
 
-_PLAIN = _Format(("start", "duration", "cpu", "memory"), ("name", "gpu"), _plain)
+_PLAIN = _Format(
+    ("start", "duration", "cpu", "memory"), ("name", "gpu", "workload", "kind", "spread"), _plain
+)
 _ALIBABA = _Format(
     ("creation_time", "deletion_time", "cpu_milli", "memory_mib", "num_gpu"),
     ("name", "scheduled_time", "gpu_milli", "gpu_spec", "qos", "pod_phase"),

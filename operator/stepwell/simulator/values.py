@@ -21,6 +21,16 @@ Objects = Sequence[tuple[Kind, Mapping[str, Any]]]
 Progress = Callable[[float], None]
 
 
+class PodKind(StrEnum):
+    SERVICE = "service"  # it may be evicted
+    JOB = "job"  # its restartPolicy is Never
+
+
+class SpreadOver(StrEnum):
+    ZONE = "zone"
+    HOST = "host"
+
+
 class TracePod(Struct, frozen=True):
     """A piece of work. If its pod is evicted or lost, another is made for the time that is left."""
 
@@ -29,10 +39,13 @@ class TracePod(Struct, frozen=True):
     duration: float  # of running, so a wait delays its end
     requests: Resources  # CPU in millicores, everything else in its base unit
     tolerations: tuple[Toleration, ...] = ()
+    workload: str = ""  # rows that share one are replicas, and have the same kind and spread
+    kind: PodKind = PodKind.SERVICE
+    spread: SpreadOver | None = None  # hard, with a skew of 1, among its workload's pods
 
 
 class Conditions(Struct, frozen=True):
-    """How the cloud behaves. Only spot groups run short or are interrupted."""
+    """How the cloud and the operator are set. Only spot groups run short or are interrupted."""
 
     seed: int = 0
     boot_delay: float = 60  # from a launch to a Ready node; each machine's is within 20% of it
@@ -41,6 +54,7 @@ class Conditions(Struct, frozen=True):
     shortage_length: float = 2 * 3600  # the mean
     interruptions_per_day: float = 0.01  # of each machine
     interruption_notice: float = 120  # 0: unwarned
+    pod_deletion_cost: bool = False  # the operator's option of that name
 
 
 class Fate(StrEnum):

@@ -15,6 +15,7 @@ from stepwell.manifests.wire import Json, rfc3339
 from stepwell.simulator.api_server import ApiServer
 from stepwell.simulator.clock import Alarm, VirtualClock
 from stepwell.simulator.cluster import Delays, Host, SimPod, SimWorkload, pod_template
+from stepwell.simulator.replica_sets import first_to_go
 from stepwell.simulator.scheduler import schedule, selects
 
 _UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
@@ -153,21 +154,44 @@ class SimWorkloads:
     def _start(self, pod: SimPod) -> None:
         if pod.terminating or not (pod.host and pod.host.alive):
             return
-        workload, now = pod.workload, self._clock.now
-        pod.running_since = now
+        pod.ready_at = self._clock.now
+        self._run(pod, waited=pod.ready_at - pod.created)
+
+    def _run(self, pod: SimPod, waited: float) -> None:
+        workload = pod.workload
+        pod.running_since = self._clock.now
         if workload.first_wait is None:
-            workload.first_wait = now - pod.created
+            workload.first_wait = waited
         else:
-            workload.downtime += now - pod.created
+            workload.downtime += waited
         self._report(pod)
         self._recount(pod)
         if workload.remaining is not None:
             self._clock.after(workload.remaining, partial(self._finish, pod))
 
     def _finish(self, pod: SimPod) -> None:
-        if pod.running_since is not None:
-            self._remove(pod)
-            pod.workload.remaining = pod.workload.replicas = 0
+        if pod.running_since is None:
+            return
+        ended = pod.workload
+        surplus = self._surplus(ended) if ended.deployment else pod
+        self._remove(surplus)
+        if surplus is not pod:
+            self._take_over(pod, surplus)
+        ended.remaining = ended.replicas = 0
+
+    def _surplus(self, replica: SimWorkload) -> SimPod:
+        """The pod that goes when this replica's ReplicaSet shrinks by one."""
+        active = (pod for pod in self.pods.values() if not pod.terminating)
+        related = [pod for pod in active if pod.workload.deployment == replica.deployment]
+        return first_to_go(replica.name, related, self._api, self._clock.now)
+
+    def _take_over(self, pod: SimPod, deleted: SimPod) -> None:
+        """The pod's own row has ended, and it runs on for the row whose pod was deleted instead."""
+        self._halt(pod)
+        pod.workload.pods.remove(pod)
+        pod.workload = deleted.workload
+        pod.workload.pods.append(pod)
+        self._run(pod, waited=0 if deleted.ready_at else self._clock.now - deleted.created)
 
     def _halt(self, pod: SimPod) -> None:
         if pod.running_since is not None:
