@@ -2,7 +2,9 @@ import os
 import pickle
 import subprocess
 import sys
+from itertools import islice
 from random import Random
+from statistics import median
 
 import msgspec
 import pytest
@@ -10,7 +12,9 @@ import pytest
 from stepwell.core.model.resources import GPU
 from stepwell.manifests.kinds import Kind
 from stepwell.offline.errors import BadInput
+from stepwell.simulator.clock import EPOCH
 from stepwell.simulator.replay import replay
+from stepwell.simulator.spot_market import SpotMarket
 from stepwell.simulator.values import Conditions, Fate, PodKind, SpreadOver, TracePod
 from tests.simulation.objects import GIB, ZONES, daemon_set, disruption_budget, node_group, of_kind
 
@@ -162,6 +166,38 @@ def test_two_ladders_meet_the_same_shortages():
     )
     assert len(first) == 2
     assert first == second
+
+
+def zoned(zones):
+    return node_group("spot", priority=2, capacityType="Spot", zones=zones, maxNodes=100)
+
+
+def test_each_zone_has_its_own_shortages_whatever_the_groups_other_zones():
+    def starts(zones, zone):
+        [group] = replay([zoned(zones)], [pod(duration=12 * HOUR)], STORMY).groups
+        return [each.start for each in group.shortages if each.zone == zone][:2]
+
+    first, second = starts(ZONES, ZONES[0]), starts(ZONES, ZONES[1])
+    assert len({*first, *second}) == 4
+    assert starts(ZONES[1:2], ZONES[1]) == second
+
+
+def test_a_group_sells_from_its_other_zones_while_one_is_short():
+    conditions = Conditions(seed=1, shortage_length=6 * HOUR, interruptions_per_day=0)
+    first = min(replay([zoned(ZONES)], [pod(duration=48 * HOUR)], conditions).groups[0].shortages)
+    pods = [pod(created=first.start + 1, duration=60)]
+
+    def launches(zones):
+        return [g.launches for g in replay([zoned(zones), ON_DEMAND], pods, conditions).groups]
+
+    assert (launches([first.zone]), launches(ZONES)) == ([0, 1], [1, 0])
+
+
+def test_by_default_a_zone_is_in_stock_96_percent_of_the_time():
+    shortages = list(islice(SpotMarket(Conditions()).shortages("spot", ZONES[0]), 5000))
+    lengths = [end - start for start, end in shortages]
+    assert sum(lengths) / (shortages[-1][1] - EPOCH) == pytest.approx(0.04, abs=0.003)
+    assert median(lengths) / 60 == pytest.approx(21, abs=1.5)
 
 
 def test_a_seed_gives_the_same_bytes_whatever_the_hash_seed():

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from stepwell.simulator.values import Fate, GroupOutcome, Outcome, PodOutcome
+from stepwell.simulator.values import Fate, GroupOutcome, Outcome, PodOutcome, Shortage
 from stepwell_providers.values import CapacityType
 
 
@@ -19,12 +19,13 @@ def group(name, capacity_type, instance_type="m5.large", **spec):
     return head | {"spec": defaults | spec}
 
 
-def ran(name, price, machines, *, spot=False, shortages=()):
+def ran(name, price, machines, *, spot=False, shortages=(), zones="a"):
     """A group whose last change takes it to no machines."""
     hours = sum(nodes * (end - start) for (start, nodes), (end, _) in pairwise(machines)) / 3600
     kind = CapacityType.SPOT if spot else CapacityType.ON_DEMAND
     cost = hours * (price or 0)
-    return GroupOutcome(name, 0, kind, price, cost, hours, 1, 0, tuple(machines), tuple(shortages))
+    short = tuple(Shortage(*each) for each in shortages)
+    return GroupOutcome(name, 0, kind, price, cost, hours, 1, 0, tuple(machines), (*zones,), short)
 
 
 def outcome(*groups, waits=(1,), unfit=(), duration=7200):

@@ -9,8 +9,10 @@ import yaml
 from typer.testing import CliRunner
 
 from stepwell.cli.main import app
+from stepwell.simulator.summary import Comparison, to_json
 from stepwell.simulator.trace import read_trace
-from tests.simulator.inputs import group
+from stepwell.simulator.values import Conditions
+from tests.simulator.inputs import group, outcome
 
 TRACE = """name,start,duration,cpu,memory
 a,0,10h,1500m,1Gi
@@ -64,6 +66,17 @@ def test_a_long_shortage_sends_the_pods_to_on_demand():
     assert 4 < float(rows["on-demand"][1]) < 6
     assert rows["Wait, worst"][-1] == "min"
     assert "Replaying 2 pods" in result.stderr
+
+
+def test_the_flags_default_to_the_replays_own_conditions():
+    usual = json.loads(simulate("-o", "json").stdout)["conditions"]
+    nothing = outcome()
+    assert usual == to_json(Comparison(Conditions(), nothing, nothing))["conditions"]
+
+
+def test_deletion_costs_are_turned_on_by_their_flag():
+    result = simulate("--pod-deletion-cost", "-o", "json")
+    assert json.loads(result.stdout)["conditions"]["podDeletionCost"] is True
 
 
 def test_the_same_seed_gives_the_same_bytes():

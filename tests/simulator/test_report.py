@@ -31,7 +31,7 @@ def brightness(colour):
 @pytest.mark.parametrize(("width", "dark"), [(1000, False), (340, True)], ids=["desk", "phone"])
 def test_a_browser_draws_the_figures_and_keeps_names_as_text(tmp_path, width, dark):
     ladder = outcome(
-        ran(MARKUP, 1, [(0, 4), (7200, 0)], spot=True, shortages=[(1800, 3600)]),
+        ran(MARKUP, 1, [(0, 4), (7200, 0)], spot=True, shortages=[(1800, 3600, "a")]),
         ran("on-demand", 4, [(1800, 1), (3600, 0)]),
         unfit=[MARKUP],
     )
@@ -57,7 +57,7 @@ def test_a_browser_draws_the_figures_and_keeps_names_as_text(tmp_path, width, da
 def test_half_a_year_of_churn_makes_a_small_page_that_fetches_nothing():
     seconds = 180 * 86400
     changes = [(time, time * 7919 % 53) for time in range(0, seconds, 3601)]
-    shortages = [(time, time + 7200) for time in range(0, seconds, 86400)]
+    shortages = [(time, time + 7200, "a") for time in range(0, seconds, 86400)]
     groups = [ran(f"g{n}", 1, changes, spot=n < 8, shortages=shortages) for n in range(16)]
     run = outcome(*groups, waits=range(10_000), duration=seconds)
 
@@ -65,6 +65,13 @@ def test_half_a_year_of_churn_makes_a_small_page_that_fetches_nothing():
 
     assert len(page) < 150_000
     assert not re.search(r"https?:|url\(|@import", page)
+
+
+def test_shortages_of_one_zone_are_told_from_those_of_a_whole_group():
+    shortages = [(0, 3600, "a"), (1800, 3600, "b")]
+    run = outcome(ran("spot", 1, [], spot=True, shortages=shortages, zones="ab"))
+    page = render(Comparison(Conditions(), run, run), {})
+    assert "2 in all, 37.5% of the time in each zone and 25.0% in all 2 at once" in page
 
 
 def test_a_replay_in_which_nothing_ran_still_has_a_page():

@@ -50,7 +50,9 @@ Report = Annotated[
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="Picks boots, shortages and interruptions.")]
 BootDelay = Annotated[str, typer.Option(metavar="TIME", help="From a launch to a Ready node.")]
-Shortages = Annotated[float, typer.Option(metavar="N", help="How often a spot group sells out.")]
+Shortages = Annotated[
+    float, typer.Option(metavar="N", help="How often each zone of a spot group sells out.")
+]
 ShortageLength = Annotated[str, typer.Option(metavar="TIME", help="A shortage's mean length.")]
 Interruptions = Annotated[
     float, typer.Option(metavar="N", help="How often a spot machine is taken back.")
@@ -85,8 +87,8 @@ def simulate(
     output: Output = Format.TABLE,
     seed: Seed = 0,
     boot_delay: BootDelay = "60s",
-    shortages_per_day: Shortages = 0.5,
-    shortage_length: ShortageLength = "2h",
+    shortages_per_day: Shortages = 2,
+    shortage_length: ShortageLength = "30m",
     interruptions_per_day: Interruptions = 0.01,
     pod_deletion_cost: PodDeletionCost = False,
 ) -> None:

@@ -1,14 +1,15 @@
 """Adds up what a finished replay cost, and what became of each pod."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import accumulate, takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 from stepwell.core.model.resources import Resources
 from stepwell.offline.groups import Described
 from stepwell.simulator.clock import EPOCH
 from stepwell.simulator.cluster import SimWorkload
-from stepwell.simulator.values import Fate, GroupOutcome, Outcome, PodOutcome, TracePod
+from stepwell.simulator.machines import SimGroup
+from stepwell.simulator.values import Fate, GroupOutcome, Outcome, PodOutcome, Shortage, TracePod
 from stepwell.simulator.world import World
 from stepwell_providers.values import CapacityType
 
@@ -55,9 +56,6 @@ def _group(world: World, described: Described) -> GroupOutcome:
     steps.subtract(_since_start(machine.ended_at) for machine in machines if machine.ended_at)
     times = sorted(time for time, step in steps.items() if step)
     is_spot = cloud.description.capacity_type is CapacityType.SPOT
-    shortages = (
-        takewhile(lambda s: s[0] < now, world.spot_market.shortages(name)) if is_spot else ()
-    )
     return GroupOutcome(
         name=name,
         priority=described.group.priority,
@@ -68,8 +66,18 @@ def _group(world: World, described: Described) -> GroupOutcome:
         launches=len(machines),
         interruptions=sum(machine.interrupted for machine in machines),
         machines=tuple(zip(times, accumulate(steps[time] for time in times), strict=True)),
-        shortages=tuple((_since_start(a), _since_start(min(b, now))) for a, b in shortages),
+        zones=cloud.description.zones,
+        shortages=tuple(sorted(_shortages(world, cloud))) if is_spot else (),
     )
+
+
+def _shortages(world: World, group: SimGroup) -> Iterator[Shortage]:
+    now = world.clock.now
+    for zone in group.description.zones:
+        for start, end in world.spot_market.shortages(group.name, zone):
+            if start >= now:
+                break
+            yield Shortage(_since_start(start), _since_start(min(end, now)), zone)
 
 
 def _over_time(uses: Iterable[tuple[Resources, float]]) -> dict[str, float]:

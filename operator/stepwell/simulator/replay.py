@@ -44,7 +44,8 @@ def replay(
         world.clock.at(time, partial(world.workloads.scale, job, 1))
     for group in dict.fromkeys(world.cloud.groups.values()):
         if group.description.capacity_type is CapacityType.SPOT:
-            _restock(world, group, world.spot_market.shortages(group.name))
+            for zone in group.description.zones:
+                _restock(world, group, zone, world.spot_market.shortages(group.name, zone))
     options = Options(pod_deletion_cost=conditions.pod_deletion_cost)
     with quiet_logs(), _seldom_collecting():
         FastForwardProcess(world, options, conditions.answer_delay)
@@ -90,14 +91,16 @@ def _holds(described: Described, zone: str, shape: Shape, daemons: list[Shape]) 
     return all(needed[name] <= template.allocatable.get(name, 0) for name in shape.requests)
 
 
-def _restock(world: World, group: SimGroup, shortages: Iterator[tuple[float, float]]) -> None:
+def _restock(
+    world: World, group: SimGroup, zone: str, shortages: Iterator[tuple[float, float]]
+) -> None:
     def sell_out() -> None:
-        group.sold_out = frozenset(group.description.zones)
+        group.sold_out |= {zone}
 
-    group.sold_out = frozenset()
+    group.sold_out -= {zone}
     start, end = next(shortages, (math.inf, math.inf))
     world.clock.at(start, sell_out)
-    world.clock.at(end, partial(_restock, world, group, shortages))
+    world.clock.at(end, partial(_restock, world, group, zone, shortages))
 
 
 def _run(world: World, arrivals: list[float], progress: Progress) -> None:

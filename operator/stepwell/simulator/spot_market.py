@@ -1,7 +1,7 @@
 """Spot shortages and interruptions.
 
-Each comes from the seed and the group's name alone, and from nothing that Stepwell does. So two
-ladders that share a group meet the same shortages in it.
+Each comes from the seed and the names of the group and its zone, and from nothing that Stepwell
+does. So two ladders that share a group meet the same shortages in it.
 """
 
 import math
@@ -19,10 +19,10 @@ class SpotMarket:
         self._conditions = conditions
         self._seats: dict[tuple[str, int], tuple[Random, float]] = {}
 
-    def shortages(self, group: str) -> Iterator[tuple[float, float]]:
+    def shortages(self, group: str, zone: str) -> Iterator[tuple[float, float]]:
         """From and until, without end."""
         conditions, until = self._conditions, EPOCH
-        dice = self._dice("shortages", group)
+        dice = self._dice("shortages", group, zone)
         while conditions.shortages_per_day and conditions.shortage_length:
             start = until + dice.expovariate(conditions.shortages_per_day / _DAY)
             until = start + dice.expovariate(1 / conditions.shortage_length)

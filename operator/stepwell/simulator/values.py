@@ -50,8 +50,9 @@ class Conditions(Struct, frozen=True):
     seed: int = 0
     boot_delay: float = 60  # from a launch to a Ready node; each machine's is within 20% of it
     answer_delay: float = 1  # of a change in the cloud
-    shortages_per_day: float = 0.5  # of each group
-    shortage_length: float = 2 * 3600  # the mean
+    # docs/simulate.md says which measurements these two follow from.
+    shortages_per_day: float = 2  # of each group in each zone
+    shortage_length: float = 30 * 60  # the mean
     interruptions_per_day: float = 0.01  # of each machine
     interruption_notice: float = 120  # 0: unwarned
     pod_deletion_cost: bool = False  # the operator's option of that name
@@ -72,6 +73,12 @@ class PodOutcome(Struct, frozen=True):
     downtime: float = 0  # spent waiting again after those
 
 
+class Shortage(Struct, frozen=True, order=True):
+    start: float
+    end: float
+    zone: str
+
+
 class GroupOutcome(Struct, frozen=True):
     name: str
     priority: int
@@ -82,7 +89,8 @@ class GroupOutcome(Struct, frozen=True):
     launches: int
     interruptions: int
     machines: tuple[tuple[float, int], ...]  # each change: its time, and the count from then on
-    shortages: tuple[tuple[float, float], ...]  # from and until, whether or not anyone asked
+    zones: tuple[str, ...]
+    shortages: tuple[Shortage, ...]  # by their start, whether or not anyone asked
 
 
 class Outcome(Struct, frozen=True):

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from statistics import fmean
 from typing import NamedTuple
 
 import jinja2
@@ -50,13 +51,22 @@ class Bar(NamedTuple):
     percent: float  # of the longest bar
 
 
+class Strip(NamedTuple):
+    """When one spot group was sold out."""
+
+    group: GroupOutcome
+    path: str
+    each_zone: float  # the share of the time, as a mean of its zones
+    all_zones: float  # the share of the time that it had nothing to sell
+
+
 class Fleet(NamedTuple):
     """One ladder's groups."""
 
     groups: Sequence[GroupOutcome]
     colours: Mapping[str, str]
     nodes: Chart
-    shortages: list[tuple[Series, int, float]]  # with their number, and their share of the time
+    shortages: list[Strip]
 
 
 def render(comparison: Comparison, sources: Mapping[str, str]) -> str:
@@ -94,14 +104,18 @@ def render(comparison: Comparison, sources: Mapping[str, str]) -> str:
 def _fleet(outcome: Outcome, duration: float) -> Fleet:
     used = [group for group in outcome.groups if group.launches]
     colours = _group_colours(used)
-    shortages = []
-    for group in outcome.groups:
-        if group.capacity_type is CapacityType.SPOT:
-            changes = [step for start, end in group.shortages for step in ((start, 1), (end, 0))]
-            short = plot.means(changes, duration)
-            strip = Series(group.name, "var(--short)", plot.area(short, 1))
-            shortages.append((strip, len(group.shortages), sum(short) / plot.COLUMNS))
-    return Fleet(outcome.groups, colours, _nodes(used, colours, duration), shortages)
+    strips = [_strip(g, duration) for g in outcome.groups if g.capacity_type is CapacityType.SPOT]
+    return Fleet(outcome.groups, colours, _nodes(used, colours, duration), strips)
+
+
+def _strip(group: GroupOutcome, duration: float) -> Strip:
+    steps = Counter(shortage.start for shortage in group.shortages)
+    steps.subtract(shortage.end for shortage in group.shortages)
+    times, zones = sorted(steps), len(group.zones)
+    sold_out = list(zip(times, accumulate(steps[time] for time in times), strict=True))
+    shares = plot.means([(time, n / zones) for time, n in sold_out], duration)
+    wholly = plot.means([(time, n == zones) for time, n in sold_out], duration)
+    return Strip(group, plot.area(shares, 1), fmean(shares), fmean(wholly))
 
 
 def _nodes(groups: Sequence[GroupOutcome], colours: Mapping[str, str], duration: float) -> Chart:
