@@ -21,6 +21,22 @@ class ReplayFailed(Exception):
 def replay_all(
     ladders: Sequence[Objects], pods: Sequence[TracePod], conditions: Conditions, progress: Progress
 ) -> list[Outcome]:
+    """An outcome for each ladder. Ladders that have the same objects share one replay."""
+    firsts = [next(i for i, other in enumerate(ladders) if _same(each, other)) for each in ladders]
+    distinct = {index: ladders[index] for index in firsts}
+    outcomes = _replay_each(list(distinct.values()), pods, conditions, progress)
+    by_index = dict(zip(distinct, outcomes, strict=True))
+    return [by_index[index] for index in firsts]
+
+
+def _same(one: Objects, other: Objects) -> bool:
+    """In any order. No ladder has the same object twice."""
+    return len(one) == len(other) and all(each in other for each in one)
+
+
+def _replay_each(
+    ladders: Sequence[Objects], pods: Sequence[TracePod], conditions: Conditions, progress: Progress
+) -> list[Outcome]:
     with ExitStack() as running:
         others = [_Other(running, ladder, pods, conditions) for ladder in ladders[1:]]
 
