@@ -2,6 +2,7 @@ import os
 import pickle
 import subprocess
 import sys
+from collections import Counter
 from itertools import islice
 from random import Random
 from statistics import median
@@ -110,6 +111,17 @@ def test_a_job_finishes_where_it_is_and_a_service_is_moved(workload):
     )
     assert (jobs.evictions, services.evictions) == (0, 1)
     assert jobs.node_hours > services.node_hours + 3
+
+
+@pytest.mark.parametrize(("workload", "at_once"), [("web", 2), ("", 8)])
+def test_a_service_is_moved_a_quarter_at_a_time(workload, at_once):
+    large = node_group("large", "m5.4xlarge", hourlyPrice=4)
+    pods = [pod(f"web-{n}", 400, duration=3 * HOUR, workload=workload) for n in range(8)]
+
+    times = replay([large, ON_DEMAND], [*pods, pod(cpu=12000)], FAIR).eviction_times
+
+    assert list(Counter(times).values()) == [at_once] * (8 // at_once)
+    assert HOUR < times[0] <= times[-1] < 1.5 * HOUR
 
 
 def test_a_disruption_budget_selects_a_workload_by_its_name():

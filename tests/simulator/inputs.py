@@ -19,16 +19,21 @@ def group(name, capacity_type, instance_type="m5.large", **spec):
     return head | {"spec": defaults | spec}
 
 
-def ran(name, price, machines, *, spot=False, shortages=(), zones="a"):
+def ran(
+    name, price, machines, *, spot=False, shortages=(), zones="a", on_demand=None, assumed=False
+):
     """A group whose last change takes it to no machines."""
     hours = sum(nodes * (end - start) for (start, nodes), (end, _) in pairwise(machines)) / 3600
     kind = CapacityType.SPOT if spot else CapacityType.ON_DEMAND
     cost = hours * (price or 0)
+    prices = price, assumed, on_demand if spot else price
     short = tuple(Shortage(*each) for each in shortages)
-    return GroupOutcome(name, 0, kind, price, cost, hours, 1, 0, tuple(machines), (*zones,), short)
+    return GroupOutcome(
+        name, 0, kind, *prices, cost, hours, 1, 0, tuple(machines), (*zones,), short
+    )
 
 
-def outcome(*groups, waits=(1,), unfit=(), duration=7200):
+def outcome(*groups, waits=(1,), unfit=(), duration=7200, evicted=()):
     pods = [PodOutcome("pod", Fate.STARVED if w is None else Fate.FINISHED, w) for w in waits]
     pods += [PodOutcome(name, Fate.UNFIT, None) for name in unfit]
-    return Outcome(duration, tuple(pods), groups, {"cpu": 1.0}, {"cpu": 4.0})
+    return Outcome(duration, tuple(pods), groups, {"cpu": 1.0}, {"cpu": 4.0}, tuple(evicted))

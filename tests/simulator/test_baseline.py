@@ -1,6 +1,6 @@
 from stepwell.manifests.kinds import Kind
 from stepwell.offline.groups import describe_group
-from stepwell.simulator.baseline import without_spot
+from stepwell.simulator.baseline import on_demand_prices, without_spot
 from tests.simulator.inputs import group
 
 SPOT = group("spot", "Spot", hourlyPrice=0.03, maxNodes=7)
@@ -46,6 +46,13 @@ def test_reserved_machines_stay_and_are_no_twin():
         "spot": ("OnDemand", 7, M5_LARGE),
         "reserved": ("Reserved", 10, 0.05),
     }
+
+
+def test_only_spot_is_repriced_and_as_the_baseline_would_buy_it():
+    alone = group("alone", "Spot", "m5.xlarge", hourlyPrice=0.01)
+    reserved = group("reserved", "Reserved", hourlyPrice=0.05)
+    prices = on_demand_prices([(Kind.NODE_GROUP, g) for g in (SPOT, ON_DEMAND, alone, reserved)])
+    assert prices == {"spot": 0.08, "on-demand": 0.08, "alone": 2 * M5_LARGE, "reserved": 0.05}
 
 
 def test_a_created_group_loses_its_spot_options():

@@ -54,7 +54,17 @@ def test_two_ladders_are_priced_beside_the_baseline():
     assert [each["name"] for each in ladder["groups"]] == ["spot", "on-demand"]
     assert [each["name"] for each in compared["groups"]] == ["large", "on-demand"]
     assert 5.5 < compared["cost"] < 6  # one node holds both
+    assert ladder["savingFromSpot"] == pytest.approx(0.75, abs=0.01)
+    assert ladder["savingFromPacking"] == pytest.approx(0, abs=0.01)
+    assert not ladder["spotPriceAssumed"]
     assert "1 pod that no group holds: huge" in result.stderr
+
+
+def test_a_spot_group_without_a_price_has_its_discount_marked_as_assumed():
+    Path("spot.yaml").write_text(yaml.safe_dump(group("spot", "Spot")))
+    result = simulate(*CALM, "--report", "r.html")
+    assert "Saving from spot prices (assumed)" in result.stdout
+    assert "Saved by assumed spot prices" in Path("r.html").read_text()
 
 
 def test_a_long_shortage_sends_the_pods_to_on_demand():

@@ -20,6 +20,8 @@ LOOK = """{
   boxes: Object.fromEntries(["nodes", "shortages", "cost"].map(id => [id,
     all(`#${id} path`).map(path => path.getBBox()).map(box => [box.width, box.height])])),
   mark: [89, 91, 179, 181].map(x => all("#shortages path")[0].isPointInFill({x, y: 500})),
+  evicted: [80, 100, 280].map(x => [0, 1, 2, 3].find(n =>
+    all("#evictions path").at(-1).isPointInStroke({x, y: 1000 - 200 * n}))),
   bars: all("#waits b").map(bar => bar.offsetWidth > 0),
 }"""
 
@@ -31,19 +33,24 @@ def brightness(colour):
 @pytest.mark.parametrize(("width", "dark"), [(1000, False), (340, True)], ids=["desk", "phone"])
 def test_a_browser_draws_the_figures_and_keeps_names_as_text(tmp_path, width, dark):
     ladder = outcome(
-        ran(MARKUP, 1, [(0, 4), (7200, 0)], spot=True, shortages=[(1800, 3600, "a")]),
+        ran(MARKUP, 1, [(0, 4), (7200, 0)], spot=True, shortages=[(1800, 3600, "a")], on_demand=4),
         ran("on-demand", 4, [(1800, 1), (3600, 0)]),
         unfit=[MARKUP],
+        evicted=[1800, 1800, 5400],
     )
     baseline = outcome(ran("on-demand", 4, [(0, 5), (7200, 0)]), waits=[30], unfit=[MARKUP])
     page = render(Comparison(Conditions(), ladder, baseline), {"Trace": MARKUP})
 
     seen = evaluate(page, LOOK, tmp_path, width=width, dark=dark)
 
-    assert seen["headings"] == ["Nodes by group", "Shortages", "Cost", "Waits", "Figures", "Groups"]
-    assert "Cost, USD 10.00 Less than on-demand 75.0%" in " ".join(seen["text"].split())
+    sections = ["Shortages", "Cost", "Evictions", "Waits", "Figures", "Groups"]
+    assert seen["headings"] == ["Nodes by group", *sections]
+    text = " ".join(seen["text"].split())
+    assert "Cost, USD 10.00 Less than on-demand 75.0%" in text
+    assert "Saved by spot prices 60.0% Saved by packing 15.0%" in text
     assert [height for _, height in seen["boxes"]["nodes"]] == [1000, 800]  # 5 nodes and 4
     assert [height for _, height in seen["boxes"]["cost"]] == [1000, 250]  # 40 USD and 10
+    assert seen["evicted"] == [0, 2, 3]
     assert seen["mark"] == [False, True, True, False]  # the second quarter of the time
     assert seen["bars"] == [True, False, False, True]
     # The file, the pod, and the group in the legend, the shortages and the table.
@@ -76,4 +83,6 @@ def test_shortages_of_one_zone_are_told_from_those_of_a_whole_group():
 
 def test_a_replay_in_which_nothing_ran_still_has_a_page():
     nothing = outcome(ran("spot", 1, []), waits=[], unfit=["huge"], duration=0)
-    assert "No pod ran." in render(Comparison(Conditions(), nothing, nothing, nothing), {})
+    page = render(Comparison(Conditions(), nothing, nothing, nothing), {})
+    assert "No pod ran." in page
+    assert "No pod was evicted." in page

@@ -1,7 +1,7 @@
 """The ladders that are replayed: the user's, and the same one without spot."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -67,7 +67,7 @@ def without_spot(objects: Objects) -> Objects:
         if each.description.capacity_type is not CapacityType.SPOT:
             bodies[name] = body
             continue
-        twin = next((other for other, _ in groups if _is_twin(each, other)), None)
+        twin = _twin_of(each, (other for other, _ in groups))
         if twin and not _keeps_nodes(each):
             handed[twin.group.name] += each.group.max_nodes
         else:
@@ -77,6 +77,23 @@ def without_spot(objects: Objects) -> Objects:
         bodies[name] = {**bodies[name], "spec": {**spec, "maxNodes": spec["maxNodes"] + nodes}}
     others = [(kind, body) for kind, body in objects if kind is not Kind.NODE_GROUP]
     return [*((Kind.NODE_GROUP, body) for body in bodies.values()), *others]
+
+
+def on_demand_prices(objects: Objects) -> dict[str, float | None]:
+    """By group: what a machine of its own costs in the baseline, or None if that is unknown."""
+    groups = [(describe_group(body), body) for kind, body in objects if kind is Kind.NODE_GROUP]
+    prices = {}
+    for each, body in groups:
+        price = each.template.price
+        if each.description.capacity_type is CapacityType.SPOT:
+            twin = _twin_of(each, (other for other, _ in groups))
+            price = describe_group(_on_demand(body, twin)).template.price
+        prices[each.group.name] = price.hourly if price else None
+    return prices
+
+
+def _twin_of(spot: Described, groups: Iterable[Described]) -> Described | None:
+    return next((other for other in groups if _is_twin(spot, other)), None)
 
 
 def _is_twin(spot: Described, other: Described) -> bool:

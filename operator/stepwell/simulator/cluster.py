@@ -45,13 +45,17 @@ class SimWorkload:
     first_wait: float | None = None
     downtime: float = 0
     ran: float = 0
-    evictions: int = 0
+    evicted_at: list[float] = field(default_factory=list)  # by Stepwell's choice
     interruptions: int = 0
 
     def __post_init__(self) -> None:
         reader = PodReader(Admission({}, {}, {}), Storage({}, {}, {}), API_SERVER)
         obj = decode(self.template, PodObject)
         self.shape = reader.pod(obj, [], Mounters(), template=False).shape
+
+    @property
+    def evictions(self) -> int:
+        return len(self.evicted_at)
 
 
 @dataclass(slots=True, eq=False)

@@ -1,7 +1,7 @@
 """Adds up what a finished replay cost, and what became of each pod."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from stepwell.core.model.resources import Resources
@@ -17,11 +17,14 @@ _HOUR = 3600
 
 
 def outcome_of(
-    world: World, pods: Sequence[TracePod], jobs: Sequence[SimWorkload | None]
+    world: World,
+    pods: Sequence[TracePod],
+    jobs: Sequence[SimWorkload | None],
+    on_demand_prices: Mapping[str, float | None],
 ) -> Outcome:
     """`jobs` has None for each pod that no group can hold."""
     ladder = sorted(world.groups.values(), key=lambda d: (-d.group.priority, d.group.name))
-    groups = tuple(_group(world, described) for described in ladder)
+    groups = tuple(_group(world, each, on_demand_prices[each.group.name]) for each in ladder)
     return Outcome(
         duration=_since_start(world.clock.now),
         pods=tuple(map(_pod, pods, jobs)),
@@ -30,6 +33,9 @@ def outcome_of(
         allocatable=_over_time(
             (described.template.allocatable, group.node_hours * _HOUR)
             for described, group in zip(ladder, groups, strict=True)
+        ),
+        eviction_times=tuple(
+            sorted(_since_start(t) for job in jobs if job for t in job.evicted_at)
         ),
     )
 
@@ -47,7 +53,7 @@ def _pod(pod: TracePod, job: SimWorkload | None) -> PodOutcome:
     )
 
 
-def _group(world: World, described: Described) -> GroupOutcome:
+def _group(world: World, described: Described, on_demand_price: float | None) -> GroupOutcome:
     name, now = described.group.name, world.clock.now
     cloud, price = world.cloud.groups[name], described.template.price
     machines = cloud.history if cloud.name == name else []  # two NodeGroups may name one group
@@ -61,6 +67,8 @@ def _group(world: World, described: Described) -> GroupOutcome:
         priority=described.group.priority,
         capacity_type=cloud.description.capacity_type,
         hourly_price=price.hourly if price else None,
+        price_assumed=price is not None and price.source == "estimate",
+        on_demand_price=on_demand_price,
         cost=price.hourly * hours if price else 0,
         node_hours=hours,
         launches=len(machines),

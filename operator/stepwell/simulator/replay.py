@@ -11,6 +11,7 @@ from stepwell.core.model.resources import has_accelerator, total
 from stepwell.core.model.selectors import untolerated
 from stepwell.core.model.snapshot import Options
 from stepwell.offline.groups import Described
+from stepwell.simulator.baseline import on_demand_prices
 from stepwell.simulator.clock import EPOCH
 from stepwell.simulator.cluster import Delays
 from stepwell.simulator.fast_forward import FastForwardProcess
@@ -51,7 +52,7 @@ def replay(
         FastForwardProcess(world, options, conditions.answer_delay)
         _run(world, sorted(time for time, _ in arrivals), progress)
     progress(1)
-    return outcome_of(world, pods, held)
+    return outcome_of(world, pods, held, on_demand_prices(objects))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from stepwell.core.model.resources import CPU, GPU, MEMORY
 from stepwell.core.model.text import count
 from stepwell.manifests.wire import Json
 from stepwell.simulator.values import Conditions, Fate, GroupOutcome, Outcome
+from stepwell_providers.values import CapacityType
 
 _RESOURCES = {"cpu": CPU, "memory": MEMORY, "gpu": GPU}
 _NAMED = 3  # pods, in a note
@@ -47,6 +48,8 @@ def to_json(comparison: Comparison) -> Json:
 
 def figures(outcome: Outcome, baseline: Outcome) -> Json:
     fates, waits = Counter(pod.fate for pod in outcome.pods), sorted_waits(outcome)
+    repriced = outcome.cost_at_on_demand_prices
+    from_spot, from_packing = _parts_of_saving(outcome, baseline)
     return {
         "pods": len(outcome.pods),
         "finished": fates[Fate.FINISHED],
@@ -54,7 +57,11 @@ def figures(outcome: Outcome, baseline: Outcome) -> Json:
         "starved": fates[Fate.STARVED],
         "seconds": round(outcome.duration, 1),
         "cost": round(outcome.cost, 2),
+        "costAtOnDemandPrices": None if repriced is None else round(repriced, 2),
         "saving": saving(outcome, baseline),
+        "savingFromSpot": from_spot,
+        "savingFromPacking": from_packing,
+        "spotPriceAssumed": bool(_assumed_spot(outcome)),
         "wait": {
             name: round(percentile(waits, rank), 1) if waits else None
             for name, rank in (("median", 50), ("p95", 95), ("worst", 100))
@@ -78,6 +85,15 @@ def saving(outcome: Outcome, baseline: Outcome) -> float | None:
     return _share(baseline.cost - outcome.cost, baseline.cost)
 
 
+def _parts_of_saving(outcome: Outcome, baseline: Outcome) -> tuple[float | None, float | None]:
+    """What spot's prices saved on the ladder's own machines, and what its choice of them did."""
+    both, repriced = saving(outcome, baseline), outcome.cost_at_on_demand_prices
+    if both is None or repriced is None:
+        return None, None
+    from_spot = round((repriced - outcome.cost) / baseline.cost, 4)
+    return from_spot, round(both - from_spot, 4)
+
+
 def sorted_waits(outcome: Outcome) -> list[float]:
     return sorted(pod.wait for pod in outcome.pods if pod.wait is not None)
 
@@ -90,9 +106,17 @@ def percentile(ordered: Sequence[float], rank: int) -> float:
 def rows(comparison: Comparison) -> list[tuple[str, ...]]:
     """Each figure's label, and its text for each of the runs. Rows of nothing are left out."""
     runs = [figures(outcome, comparison.baseline) for outcome in comparison.runs.values()]
+    assumed = " (assumed)" * any(run["spotPriceAssumed"] for run in runs)
+
+    def against_baseline(key: str) -> list[float | None]:
+        return [*(run[key] for run in runs[:-1]), None]
+
     lines: list[tuple[str, list[Any], Callable[[Any], str]]] = [
         ("Cost, USD", [run["cost"] for run in runs], dollars),
-        ("Saving", [*(run["saving"] for run in runs[:-1]), None], percent),
+        ("Cost at on-demand prices", [run["costAtOnDemandPrices"] for run in runs], dollars),
+        ("Saving", against_baseline("saving"), percent),
+        (f"Saving from spot prices{assumed}", against_baseline("savingFromSpot"), percent),
+        ("Saving from packing", against_baseline("savingFromPacking"), percent),
         ("Wait, median", [run["wait"]["median"] for run in runs], span),
         ("Wait, 95th percentile", [run["wait"]["p95"] for run in runs], span),
         ("Wait, worst", [run["wait"]["worst"] for run in runs], span),
@@ -127,6 +151,8 @@ def notes(comparison: Comparison) -> Iterator[str]:
     for heading, outcome in comparison.runs.items():
         if unpriced := _unpriced(outcome):
             yield f"{heading}: the cost leaves out {', '.join(unpriced)}, for want of a price"
+        if assumed := ", ".join(_assumed_spot(outcome)):
+            yield f"{heading}: the saving from spot rests on an assumed price for {assumed}"
         if not _same_work(outcome, comparison.baseline):
             yield f"{heading}: it finished other pods than the baseline did, so no saving is given"
 
@@ -144,7 +170,7 @@ def whole(number: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{share:.1%}"
+    return f"{share:z.1%}"
 
 
 def span(seconds: float) -> str:
@@ -173,6 +199,11 @@ def peak(group: GroupOutcome) -> int:
 
 def _unpriced(outcome: Outcome) -> list[str]:
     return [group.name for group in outcome.groups if group.hourly_price is None and group.launches]
+
+
+def _assumed_spot(outcome: Outcome) -> list[str]:
+    spot = (group for group in outcome.groups if group.capacity_type is CapacityType.SPOT)
+    return [group.name for group in spot if group.price_assumed and group.launches]
 
 
 def _same_work(one: Outcome, other: Outcome) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from stepwell.core.model.prices import known_sum
 from stepwell.core.model.resources import Resources
 from stepwell.core.model.selectors import Toleration
 from stepwell.manifests.kinds import Kind
@@ -84,6 +85,8 @@ class GroupOutcome(Struct, frozen=True):
     priority: int
     capacity_type: CapacityType
     hourly_price: float | None  # None if unknown, and then the cost is 0
+    price_assumed: bool  # whether that is an estimate, and neither the user's nor a list price
+    on_demand_price: float | None  # what the baseline would pay for such a machine
     cost: float
     node_hours: float  # from each machine's launch to its end
     launches: int
@@ -100,10 +103,20 @@ class Outcome(Struct, frozen=True):
     # Each resource times seconds: of the trace's running pods, and of the machines paid for.
     requested: Mapping[str, float]
     allocatable: Mapping[str, float]
+    eviction_times: tuple[float, ...] = ()  # one for each of `evictions`, in order
 
     @property
     def cost(self) -> float:
         return sum(group.cost for group in self.groups)
+
+    @property
+    def cost_at_on_demand_prices(self) -> float | None:
+        """Of the very same machine hours. None if a price is unknown."""
+        return known_sum(
+            None if group.on_demand_price is None else group.on_demand_price * group.node_hours
+            for group in self.groups
+            if group.launches
+        )
 
     @property
     def node_hours(self) -> float:

@@ -66,7 +66,7 @@ class SimWorkloads:
         if pod.host and pod.host.warned:
             pod.workload.interruptions += 1
         else:
-            pod.workload.evictions += 1
+            pod.workload.evicted_at.append(self._clock.now)
         self.delete(pod)
 
     def delete(self, pod: SimPod) -> None:

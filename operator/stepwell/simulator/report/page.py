@@ -94,6 +94,7 @@ def render(comparison: Comparison, sources: Mapping[str, str]) -> str:
         fleets={name: _fleet(outcome, duration) for name, outcome in ladders.items()},
         baseline=comparison.baseline.groups,
         cost=_cost(runs, duration),
+        evictions=_evictions(runs, duration),
         waits=_waits(runs),
         time_axis=plot.time_axis(duration),
         column=duration / plot.COLUMNS,
@@ -139,6 +140,16 @@ def _cost(runs: Mapping[str, Outcome], duration: float) -> Chart:
         )
         totals[name] = list(accumulate(sum(c) * column_hours for c in zip(*rates, strict=True)))
     top, ticks = plot.value_axis(max(outcome.cost for outcome in runs.values()))
+    return Chart([Series(n, _colour(n), plot.line(t, top)) for n, t in totals.items()], ticks)
+
+
+def _evictions(runs: Mapping[str, Outcome], duration: float) -> Chart | None:
+    most = max(len(outcome.eviction_times) for outcome in runs.values())
+    if not most:
+        return None
+    top, ticks = plot.value_axis(max(most, plot.STEPS))  # so that every tick is a whole number
+    ends = [duration * column / plot.COLUMNS for column in range(1, plot.COLUMNS + 1)]
+    totals = {n: [bisect_right(run.eviction_times, end) for end in ends] for n, run in runs.items()}
     return Chart([Series(n, _colour(n), plot.line(t, top)) for n, t in totals.items()], ticks)
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 COLUMNS = 360
 HEIGHT = 1000
+STEPS = 5  # the most between the bottom and the top of an axis of values
 
 
 class Tick(NamedTuple):
@@ -30,7 +31,7 @@ def means(changes: Sequence[tuple[float, float]], duration: float) -> list[float
 
 def value_axis(highest: float) -> tuple[float, list[Tick]]:
     """A round top, and the ticks up to it."""
-    step = _round_step(highest / 5) if highest > 0 else 1
+    step = _round_step(highest / STEPS) if highest > 0 else 1
     steps = max(1, math.ceil(highest / step))
     return step * steps, [Tick(100 * n / steps, f"{n * step:,.10g}") for n in range(steps + 1)]
 
