@@ -768,6 +768,33 @@ spec:
                   - until
                   type: object
                 type: array
+              flagged:
+                description: Where interruptions and rebalance warnings steer purchases. An entry outlasts
+                  its times.
+                items:
+                  properties:
+                    zone:
+                      description: The zone that is flagged. Left out when the whole group is.
+                      type: string
+                    flaggedAt:
+                      description: When the cloud last took one of its machines, or warned about one.
+                      format: date-time
+                      type: string
+                    avoidedUntil:
+                      description: Until when it is asked only after the lower tiers. Left out if it has
+                        not come to that.
+                      format: date-time
+                      type: string
+                    until:
+                      description: Until when it comes last in its tier, and no pods are moved back to
+                        it.
+                      format: date-time
+                      type: string
+                  required:
+                  - flaggedAt
+                  - until
+                  type: object
+                type: array
               conditions:
                 description: What is well, and what needs attention.
                 items:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from random import Random
 
@@ -185,7 +186,10 @@ class Run:
         backoffs = (b for g in groups for b in g["status"].get("memory", {}).get("backoffs", ()))
         # A node whose drain was given up is left alone for a while, too.
         spared = (host.node.marks.spared_until or 0 for host in self.world.workloads.hosts.values())
-        return max([0, *spared, *(backoff["until"] for backoff in backoffs)])
+        # Nor do pods move back to a pool while it is flagged. Its time is cut to the second.
+        flagged = (pool for g in groups for pool in g["status"].get("flagged", ()))
+        flags = (datetime.fromisoformat(pool["until"]).timestamp() + 1 for pool in flagged)
+        return max([0, *spared, *flags, *(backoff["until"] for backoff in backoffs)])
 
     @contextmanager
     def _logging(self):

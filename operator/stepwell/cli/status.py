@@ -107,6 +107,7 @@ def _group(obj: Json) -> Json:
     return _summary(obj, _GROUP_FIELDS) | {
         "priority": obj.get("spec", {}).get("priority", 0),
         "backoffs": obj.get("status", {}).get("backoffs", []),
+        "flagged": obj.get("status", {}).get("flagged", []),
     }
 
 
@@ -153,6 +154,7 @@ def _row(group: Json) -> list[object]:
 
 
 def _notes(group: Json, now: float) -> Iterator[str]:
+    from stepwell.core.model.causes.obstacles import Flagged
     from stepwell.core.model.prices import caveat
     from stepwell.core.model.text import count, duration
 
@@ -170,6 +172,11 @@ def _notes(group: Json, now: float) -> Iterator[str]:
         left = until(backoff["until"])
         then = f"next try in {duration(left)}" if left > 0 else "may be tried again"
         yield f"{backoff['cause']}{where}, {then}: {backoff['message']}"
+    for pool in group["flagged"]:
+        if (left := until(pool["until"])) > 0:
+            avoided = until(pool["avoidedUntil"]) if "avoidedUntil" in pool else 0
+            flag = Flagged(pool.get("zone", ""), avoided > 0, avoided if avoided > 0 else left)
+            yield f"{flag}; no pods move back to it for {duration(left)}"
     for condition in group["conditions"]:
         notable = (condition["status"] == "True") != (condition["type"] == "Ready")
         if notable and condition["type"] != "BackedOff":

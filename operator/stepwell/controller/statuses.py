@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import structlog
@@ -21,6 +22,7 @@ from stepwell.manifests.wire import Json
 log = structlog.get_logger()
 
 _RETRY, _RETRY_REFUSED = 2, 60
+_bought_by = attrgetter("request", "backoffs", "unfilled", "interruptions")
 
 
 class _Stored(NamedTuple):
@@ -85,13 +87,10 @@ class Statuses:
 
     def _can_wait(self, stored: _Stored, new: GroupMemory, now: float) -> bool:
         """Counts may lag a moment. What a new process would buy by may not."""
-        old = stored.memory
-        same = (old.request, old.backoffs, old.unfilled) == (
-            new.request,
-            new.backoffs,
-            new.unfilled,
+        return (
+            _bought_by(stored.memory) == _bought_by(new)
+            and now < stored.at + self._context.pace.status
         )
-        return same and now < stored.at + self._context.pace.status
 
     def _store_group(
         self, obj: GroupObject, report: GroupReport, memory: GroupMemory, now: float, done: set[str]

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stepwell.core.decide import decide
-from stepwell.core.model.causes import blockers
+from stepwell.core.model.causes import blockers, obstacles
 from stepwell.core.model.memory import Memory
 from stepwell.core.model.nodes import GROUP_LABEL, Node
 from stepwell.core.model.pending import why_not_demand
@@ -93,10 +93,12 @@ def _ladder(
     told = planned.passed_over if planned else unplaced
 
     def reason(state: GroupState) -> str:
+        fitting = offerings.fitting(demand, offerings.of_group(state))
+        flagged = obstacles.all_of((offering.flagged for offering in fitting), "; ")
         if planned and planned.group == state.name:
-            return "chosen"
+            return f"chosen, though {flagged}" if flagged else "chosen"
         obstacle = told.get(state.name) or offerings.obstacle(demand, state)
-        return str(obstacle or "fits, but is not needed")
+        return str(obstacle or flagged or "fits, but is not needed")
 
     ladder = sorted(fleet.groups.values(), key=lambda state: standing(pod.shape, state))
     return tuple(GroupVerdict(state.name, state.group.priority, reason(state)) for state in ladder)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from stepwell.core.model.memory import Backoff, GroupMemory, OpenOrder, Promise
 from stepwell.core.model.plan import BudgetReport, Condition, GroupReport
+from stepwell.core.model.risk import risks_of
 from stepwell.core.model.templates import Template
 from stepwell.manifests import status_schema as schema
 from stepwell.manifests.groups import BudgetObject, GroupObject
@@ -51,6 +52,7 @@ def group_status(obj: GroupObject, report: GroupReport, memory: GroupMemory, now
         hourly_cost=None if report.hourly_cost is None else _usd(report.hourly_cost),
         request=_request(memory.request) if memory.request else None,
         backoffs=[_backoff(backoff) for backoff in memory.backoffs] or None,
+        flagged=_flagged(memory) or None,
         conditions=_conditions(obj, report.conditions, now),
     )
     memory = replace(memory, promises=_storable(memory.promises))
@@ -174,6 +176,21 @@ def _backoff(backoff: Backoff) -> schema.BackoffStatus:
         failed_at=rfc3339(backoff.failed_at),
         until=rfc3339(backoff.until),
     )
+
+
+def _flagged(memory: GroupMemory) -> list[schema.FlaggedStatus]:
+    """It does not depend on the time, so a flag that ends causes no write."""
+    risks = risks_of(memory)
+    return [
+        schema.FlaggedStatus(
+            zone=record.zone or None,
+            flagged_at=rfc3339(record.at),
+            avoided_until=rfc3339(risk.avoided_until) if risk.avoided_until > record.at else None,
+            until=rfc3339(risk.flagged_until),
+        )
+        for record in memory.interruptions
+        if (risk := risks[record.zone]).flagged_until > record.at
+    ]
 
 
 def _storable(promises: tuple[Promise, ...]) -> tuple[Promise, ...]:

@@ -105,6 +105,17 @@ class BackoffStatus(Written):
     """When it may be tried again."""
 
 
+class FlaggedStatus(Written):
+    zone: str | None = None
+    """The zone that is flagged. Left out when the whole group is."""
+    flagged_at: Time
+    """When the cloud last took one of its machines, or warned about one."""
+    avoided_until: Time | None = None
+    """Until when it is asked only after the lower tiers. Left out if it has not come to that."""
+    until: Time
+    """Until when it comes last in its tier, and no pods are moved back to it."""
+
+
 class NodeGroupStatus(Written):
     """What Stepwell last saw of the group."""
 
@@ -130,6 +141,8 @@ class NodeGroupStatus(Written):
     """The purchase that the cloud's own listing does not show yet."""
     backoffs: list[BackoffStatus] | None = None
     """The latest failure in each zone, kept until a machine joins there."""
+    flagged: list[FlaggedStatus] | None = None
+    """Where interruptions and rebalance warnings steer purchases. An entry outlasts its times."""
     conditions: Conditions | None = None
     """What is well, and what needs attention."""
     memory: Annotated[dict[str, Any], WithJsonSchema({"type": "object", **UNTYPED})] | None = None

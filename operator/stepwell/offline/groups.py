@@ -58,7 +58,12 @@ def describe_group(body: Mapping[str, Any]) -> Described:
         raise BadInput("spec.zones: is required without the cloud; name the group's zones")
 
     # An open request is left behind: no file says what the cloud has made of it.
-    memory = GroupMemory(backoffs=stored.backoffs, learned=stored.learned, had_node=stored.had_node)
+    memory = GroupMemory(
+        backoffs=stored.backoffs,
+        learned=stored.learned,
+        had_node=stored.had_node,
+        interruptions=stored.interruptions,
+    )
     template = template_of(read.group, description, memory.learned)
     _check_slots(read.group, template)
     return Described(read.group, spec, description, template, memory)

@@ -1,6 +1,5 @@
 """The machines that a trade may ask for."""
 
-import math
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 
@@ -50,12 +49,15 @@ class Stock:
             return False  # a saving is not worth machines in the wrong zones
         if state.is_rolling:
             return False  # an order that failed could not be withdrawn
+        if self._fleet.now < offering.no_trade_until:
+            return False  # its machines have lately been interrupted
         if offering.last_failure and _has_machines_coming(state):
             return False  # its probe is out
         return self._offerings.is_open(offering)
 
     def _back_on_sale_at(self, offering: Offering) -> float:
-        return offering.last_failure.until if offering.last_failure else math.inf
+        failure = offering.last_failure
+        return max(failure.until if failure else 0, offering.no_trade_until)
 
 
 def _has_machines_coming(state: GroupState) -> bool:

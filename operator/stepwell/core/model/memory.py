@@ -106,6 +106,14 @@ class Eviction(Struct, frozen=True, rename="camel", omit_defaults=True):
     successor: str = ""  # the UID of a Ready pod, which can succeed no other
 
 
+class Interruptions(Struct, frozen=True, rename="camel"):
+    """The machines that the cloud took or warned about, as a share of their pool. See `risk.py`."""
+
+    zone: str  # empty for the whole group
+    weight: float  # as it was at that time
+    at: float  # of the latest
+
+
 class GroupMemory(Struct, frozen=True, rename="camel", omit_defaults=True):
     request: OpenOrder | None = None
     promises: tuple[Promise, ...] = ()
@@ -123,6 +131,8 @@ class GroupMemory(Struct, frozen=True, rename="camel", omit_defaults=True):
     learned: Learned | None = None
     refusals: tuple[Refusal, ...] = ()
     evictions: tuple[Eviction, ...] = ()  # from its nodes
+    interruptions: tuple[Interruptions, ...] = ()
+    interrupted: Mapping[str, float] = {}  # by machine name: when it was counted among those
     description: Description | None = None  # the last one read
 
 

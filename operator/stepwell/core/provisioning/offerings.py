@@ -9,8 +9,10 @@ from typing import NamedTuple
 from stepwell.core.model import resources as r
 from stepwell.core.model.causes import obstacles
 from stepwell.core.model.causes.obstacles import Obstacle
+from stepwell.core.model.disruption import DisruptionReason, Phase
 from stepwell.core.model.memory import Backoff
-from stepwell.core.model.pods import Shape
+from stepwell.core.model.pods import Pod, Shape
+from stepwell.core.model.risk import CALM, Risk, has_a_pool_in_each_zone, risks_of
 from stepwell.core.model.snapshot import FaultKind, Snapshot
 from stepwell.core.provisioning import budgets
 from stepwell.core.provisioning.balancing import can_use_balance, detour
@@ -42,6 +44,14 @@ class Offering:
     is_accelerator: bool
     hoped_for: bool  # the zone is the cloud's to choose; see `balancing.py`
     suspicion: int  # how many of its group and its zone last kept pods waiting for nothing
+    flagged: obstacles.Flagged | None  # why calmer offerings are asked first
+    behind_avoided: bool  # its machines do not come or join, and its group has an avoided zone
+    risk: int  # how much its group and its zone are flagged
+    no_trade_until: float  # pods that run elsewhere are not moved here before this
+
+    @property
+    def is_avoided(self) -> bool:
+        return bool(self.flagged and self.flagged.is_avoided)
 
 
 class Rank(NamedTuple):
@@ -50,10 +60,13 @@ class Rank(NamedTuple):
     # A group that failed these very pods goes to the back of the queue, however short its
     # back-off. Otherwise two sold-out groups could take turns, and a third never be asked.
     failed_at: float
+    # An avoided pool comes after the rest of the pod's ladder, but before a last resort.
+    put_off: bool
     preference: int
     last_resort: bool
     tier: int
     suspicion: int
+    risk: int
 
 
 class Tier(NamedTuple):
@@ -132,6 +145,7 @@ class Offerings:
             (_rank(demand.shape, since, offering), offering)
             for offering in (self.all if among is None else among)
             if not self.misfit(demand, offering) and self.is_open(offering)
+            if not (offering.is_avoided and self._can_stay_put(demand))
         ]
         ranked.sort(key=lambda pair: pair[0])
         return [
@@ -183,13 +197,31 @@ class Offerings:
         bought = self._ledger.bought
         return next((cap for cap in self.caps if not cap.allows(state.name, bought)), None)
 
+    def _can_stay_put(self, demand: Demand) -> bool:
+        """Whether only a rebalance warning moves its unplaced pods, so that they need no node."""
+        return all(map(self._is_only_at_risk, demand.pods[-max(1, demand.unplaced()) :]))
+
+    def _is_only_at_risk(self, pod: Pod) -> bool:
+        if pod.node not in self._fleet.managed:
+            return False
+        state, status = self._fleet.managed[pod.node]
+        drain = status.marks.drain
+        if not drain or (drain.reason, drain.phase) != (DisruptionReason.REBALANCED, Phase.WAITING):
+            return False
+        # A retirement has the same drain, but is not counted, and its machine is sure to go.
+        return status.machine.name in state.memory.interrupted
+
     def _offering(self, state: GroupState, zone: str) -> Offering:
         now, info = self._fleet.now, self._builder.from_template(state, zone)
         there = [
             m for m in state.machines if m.machine.zone == zone and m.stage is not Stage.LEAVING
         ]
         failure = _last_failure(state, zone, now)
-        backoffs = (backoff for backoff in state.memory.backoffs if backoff.zone in ("", zone))
+        slow_zones = [b.zone for b in state.memory.backoffs if b.cause in SLOW_TO_SHOW]
+        risks = risks_of(state.memory)
+        of_group = risks.get("", CALM)
+        of_zone = risks.get(zone, CALM) if has_a_pool_in_each_zone(state.memory) else of_group
+        has_an_avoided_pool = any(now < risk.avoided_until for risk in risks.values())
         return Offering(
             state,
             info,
@@ -199,7 +231,11 @@ class Offerings:
             closed=_unavailability(state, now) or _pause(failure, there, zone, now),
             is_accelerator=info.is_accelerator,
             hoped_for=bool(zone) and not state.can_aim,
-            suspicion=sum(backoff.cause in SLOW_TO_SHOW for backoff in backoffs),
+            suspicion=sum(each in ("", zone) for each in slow_zones),
+            flagged=_flag((of_group, of_zone), now),
+            behind_avoided=zone in slow_zones and has_an_avoided_pool,
+            risk=of_group.level(now) + of_zone.level(now),
+            no_trade_until=max(of_group.flagged_until, of_zone.flagged_until),
         )
 
 
@@ -221,12 +257,27 @@ def _last_failure(state: GroupState, zone: str, now: float) -> Backoff | None:
     return max(counted, key=lambda backoff: backoff.until, default=None)
 
 
+def _flag(risks: Sequence[Risk], now: float) -> obstacles.Flagged | None:
+    """The gravest of them."""
+    avoided = max(risks, key=lambda risk: risk.avoided_until)
+    if now < avoided.avoided_until:
+        return obstacles.Flagged(avoided.zone, is_avoided=True, wait=avoided.avoided_until - now)
+    flagged = max(risks, key=lambda risk: risk.flagged_until)
+    if now < flagged.flagged_until:
+        return obstacles.Flagged(flagged.zone, is_avoided=False, wait=flagged.flagged_until - now)
+    return None
+
+
 def _rank(shape: Shape, waiting_since: float, offering: Offering) -> Rank:
     failure = offering.last_failure
     failed_at = failure.failed_at if failure and waiting_since <= failure.failed_at else 0
     preference, tier = standing(shape, offering.state)
     last_resort = offering.is_accelerator and not shape.wants_accelerator
-    return Rank(failed_at, preference, last_resort, tier, offering.suspicion)
+    is_very_last = last_resort and offering.state.name not in shape.prefer
+    put_off = offering.is_avoided or offering.behind_avoided or is_very_last
+    return Rank(
+        failed_at, put_off, preference, last_resort, tier, offering.suspicion, offering.risk
+    )
 
 
 def _unavailability(state: GroupState, now: float) -> Obstacle | None:
@@ -276,8 +327,8 @@ def _guess_price(allocatable: r.Resources) -> float:
 def grow(ledger: Ledger, offerings: Offerings, state: GroupState, nodes: int) -> list[NodeInfo]:
     """Buy nodes that the group must have with or without pods for them."""
 
-    def preference(offering: Offering) -> tuple[int, tuple[int, int]]:
-        return offering.suspicion, offerings.crowding(offering)
+    def preference(offering: Offering) -> tuple[int, int, tuple[int, int]]:
+        return offering.suspicion, offering.risk, offerings.crowding(offering)
 
     on_sale = [each for each in offerings.of_group(state) if not (each.closed or each.hoped_for)]
     count = min(nodes, offerings.available(state)) if on_sale else 0

@@ -164,16 +164,16 @@ class _Explainer:
         return {
             offering.state.name: obstacle
             for offering in offerings.fitting(demand, better)
-            if (obstacle := offerings.shortage(offering) or _failure_for(demand, offering))
+            if (obstacle := offerings.shortage(offering) or _why_asked_last(demand, offering))
         }
 
 
-def _failure_for(demand: Demand, offering: Offering) -> Obstacle | None:
-    """An offering that failed these very pods is asked last, even once its back-off is over."""
+def _why_asked_last(demand: Demand, offering: Offering) -> Obstacle | None:
+    """It is avoided, or it failed these very pods, which counts even once its back-off is over."""
     failure = offering.last_failure
     if failure and demand.pods[0].created <= failure.failed_at:
         return obstacles.BackedOff(failure.cause)
-    return None
+    return offering.flagged if offering.is_avoided else None
 
 
 def _in_words(by_group: Mapping[str, Obstacle]) -> dict[str, str]:

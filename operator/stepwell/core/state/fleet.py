@@ -19,16 +19,17 @@ from stepwell.core.model.selectors import ZONE, ZONE_ID
 from stepwell.core.model.snapshot import CloudView, FaultKind, Snapshot
 from stepwell.core.model.templates import Template
 from stepwell.core.model.volumes import claims_by_node
-from stepwell.core.state import backoffs, boots, listings, orders, unaimed_zones
+from stepwell.core.state import backoffs, boots, interruptions, listings, orders, unaimed_zones
 from stepwell.core.state.conflicts import mark_conflicts
 from stepwell.core.state.group_state import GroupState
 from stepwell.core.state.machines import MachineStatus, Stage, pair
 from stepwell.core.state.schedules import floor_of
 from stepwell.core.state.timers import Timers
-from stepwell_providers.values import Description, Observation
+from stepwell_providers.values import Description, NoticeKind, Observation
 
 # A group that has never been read may have machines on their way. Purchases wait this long for it.
 LOADING_GRACE = 15
+_WARNINGS = (NoticeKind.INTERRUPTION, NoticeKind.REBALANCE)
 
 
 class Fleet:
@@ -41,6 +42,7 @@ class Fleet:
         self._labelled: dict[str | None, list[Node]] = defaultdict(list)
         for node in snapshot.nodes:
             self._labelled[node.labels.get(GROUP_LABEL)].append(node)
+        self._warned = {notice.machine for notice in snapshot.notices if notice.kind in _WARNINGS}
         ladder = sorted(snapshot.groups, key=lambda group: (-group.priority, group.name))
         self.groups = {group.name: self._read_group(group, snapshot, memory) for group in ladder}
         # By the node's name.
@@ -110,6 +112,7 @@ class Fleet:
         self._cross_check(state)
         if not state.is_dormant:
             self._follow(state)
+        interruptions.follow(state, before, self._warned, self._labelled[group.name], self.now)
         return state
 
     def _is_update_announced(self, group: Group) -> bool:

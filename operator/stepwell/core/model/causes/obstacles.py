@@ -223,6 +223,26 @@ class BackedOff(Obstacle, frozen=True):
         return f"{self.cause} in {self.zone}" if self.zone else str(self.cause)
 
 
+class Flagged(Obstacle, frozen=True):
+    """It still sells, but others are asked first."""
+
+    zone: str
+    is_avoided: bool  # so even the lower tiers are
+    wait: float  # until that ends
+
+    def __str__(self) -> str:
+        return self._sentence(f" for {duration(self.wait)}")
+
+    def without_countdown(self) -> str:
+        return self._sentence("")
+
+    def _sentence(self, how_long: str) -> str:
+        where = f" in {self.zone}" if self.zone else ""
+        if self.is_avoided:
+            return f"avoided{where}{how_long}, after repeated interruptions or rebalance warnings"
+        return f"flagged{where}{how_long}, after an interruption or rebalance warning"
+
+
 class AtMaximum(Obstacle, frozen=True):
     nodes: int
     set_in_cloud: bool
