@@ -6,6 +6,7 @@ is left can be consolidated.
 """
 
 from stepwell.core.actions.cloud import change_clouds
+from stepwell.core.actions.deletion_costs import deletion_costs
 from stepwell.core.actions.nodes import reconcile_nodes
 from stepwell.core.consolidation.run import Consolidated, Consolidation
 from stepwell.core.disruption.drain import Drains
@@ -16,10 +17,11 @@ from stepwell.core.disruption.unwanted import dispose_of_unwanted
 from stepwell.core.model.memory import Memory
 from stepwell.core.model.plan import Plan
 from stepwell.core.model.snapshot import Snapshot
-from stepwell.core.provisioning import refusals, stranding
+from stepwell.core.provisioning import refusals, stranding, trend
 from stepwell.core.provisioning.hold import HoldPass
 from stepwell.core.provisioning.offerings import Offerings
 from stepwell.core.provisioning.scale_up import ScaleUpPass
+from stepwell.core.provisioning.valuation import Valuation
 from stepwell.core.reporting import events, status
 from stepwell.core.reporting.advice import advice_for
 from stepwell.core.reporting.waiting_pods import explain
@@ -47,7 +49,8 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
     # Provisioning.
     offerings = Offerings(snapshot, fleet, builder, ledger)
     unstored_refusals = refusals.apply(fleet, builder, ledger, demands, memory.refusals)
-    scale_up = ScaleUpPass(snapshot, fleet, ledger, offerings)
+    history = trend.record(memory.demand, snapshot.nodes, pending, now)
+    scale_up = ScaleUpPass(snapshot, fleet, ledger, offerings, history)
     unplaced, purchase_cursor = scale_up.run(demands, memory.purchase_cursor)
     buys_for_pods = any(info.assigned for info in ledger.planned_nodes())
     if buys_for_pods and options.hold and options.hold_purchases:
@@ -68,6 +71,8 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
     # Actions.
     cloud_changes = change_clouds(fleet, ledger, explained.fallbacks())
     node_writes = reconcile_nodes(snapshot, fleet)
+    ranks_pods = options.pod_deletion_cost and options.consolidate
+    costs = list(deletion_costs(ledger, Valuation(offerings))) if ranks_pods else []
 
     # Reporting.
     advice = advice_for(fleet, memory.advice)
@@ -91,7 +96,7 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
         publishes=node_writes.publishes,
         holding=holding,
         evictions=drains.evictions,
-        deletion_costs=node_writes.deletion_costs,
+        deletion_costs=costs,
         requeue_at=fleet.timers.next_pass,
         consolidate_at=fleet.timers.next_consolidation,
     )
@@ -99,6 +104,7 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
         groups={state.name: state.memory for state in states},
         refusals=unstored_refusals,
         purchase_cursor=purchase_cursor,
+        demand=history,
         search=consolidated.search,
         advice=advice,
         memo=fleet.memo,

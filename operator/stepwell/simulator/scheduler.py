@@ -59,25 +59,34 @@ def fits(pod: SimPod, host: Host, hosts: Collection[Host]) -> bool:
 
 
 def _place(pod: SimPod, hosts: Collection[Host], dice: Random) -> bool:
-    scores = {host: _score(pod, host) for host in hosts if fits(pod, host, hosts)}
-    if scores:
-        best = max(scores.values())
-        dice.choice([host for host, score in scores.items() if score == best]).take(pod)
-    return bool(scores)
+    shunned = {host: _soft_taints(pod, host) for host in hosts if fits(pod, host, hosts)}
+    if not shunned:
+        return False
+    most = max(1, *shunned.values())
+    scores = {
+        host: _resource_score(pod, host) + _TAINT_WEIGHT * (100 - 100 * taints // most)
+        for host, taints in shunned.items()
+    }
+    best = max(scores.values())
+    dice.choice([host for host, score in scores.items() if score == best]).take(pod)
+    return True
 
 
-def _score(pod: SimPod, host: Host) -> int:
+def _resource_score(pod: SimPod, host: Host) -> int:
     cpu, memory = (
         (host.used.get(name, 0) + pod.shape.requests.get(name, 0))
         / max(1, host.node.allocatable.get(name, 0))
         for name in (CPU, MEMORY)
     )
     least_allocated, balanced = 1 - (cpu + memory) / 2, 1 - abs(cpu - memory) / 2
-    shunned = any(
+    return int(100 * least_allocated) + int(100 * balanced)
+
+
+def _soft_taints(pod: SimPod, host: Host) -> int:
+    return sum(
         taint.effect == "PreferNoSchedule" and not any(t.tolerates(taint) for t in pod.tolerations)
         for taint in host.node.taints
     )
-    return int(100 * least_allocated) + int(100 * balanced) + 100 * _TAINT_WEIGHT * (not shunned)
 
 
 def _repels(term: PodTerm, host: Host, hosts: Collection[Host]) -> bool:

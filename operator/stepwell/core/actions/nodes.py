@@ -1,6 +1,5 @@
 """Brings each node's labels, taints, cordon and published resources in line with the pass."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,7 +16,7 @@ from stepwell.core.model.nodes import (
     Node,
     hold_taint,
 )
-from stepwell.core.model.plan import AwaitedNode, DeletionCost, NodeChange, Publish
+from stepwell.core.model.plan import AwaitedNode, NodeChange, Publish
 from stepwell.core.model.provider_ids import NodeIndex
 from stepwell.core.model.resources import PUBLISHED, Resources
 from stepwell.core.model.selectors import Labels
@@ -32,12 +31,10 @@ from stepwell_providers.values import Taint
 class NodeWrites(NamedTuple):
     changes: list[NodeChange]
     publishes: list[Publish]
-    deletion_costs: list[DeletionCost]
 
 
 def reconcile_nodes(snapshot: Snapshot, fleet: Fleet) -> NodeWrites:
-    writes = NodeWrites([], [], [])
-    ranks_pods = snapshot.options.pod_deletion_cost and snapshot.options.consolidate
+    writes = NodeWrites([], [])
     for node in snapshot.nodes:
         state, status = fleet.managed.get(node.name, (None, None))
         if status and status.stage is Stage.LEAVING:
@@ -45,8 +42,6 @@ def reconcile_nodes(snapshot: Snapshot, fleet: Fleet) -> NodeWrites:
         if state and status and not state.conflict:
             change = _managed(node, state, status, fleet)
             writes.publishes.extend(fleet.memo(_publishes, node, status.published))
-            if ranks_pods and state.writable:
-                writes.deletion_costs.extend(_deletion_costs(node, state.group.priority))
         else:
             change = _tidy(node, fleet, conflicted=state is not None)
         if change:
@@ -144,11 +139,3 @@ def _publishes(node: Node, wanted: Resources) -> list[Publish]:
         if wanted.get(name, 0) != node.allocatable.get(name, 0)
     }
     return [Publish(node, differing)] if differing else []
-
-
-def _deletion_costs(node: Node, priority: int) -> Iterator[DeletionCost]:
-    """A shrinking ReplicaSet deletes its pods of lowest cost first."""
-    for pod in node.workloads:
-        users_own = pod.deletion_cost not in (None, pod.our_deletion_cost)
-        if pod.controlled and not users_own and pod.deletion_cost != str(priority):
-            yield DeletionCost(pod, priority)

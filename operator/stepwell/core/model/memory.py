@@ -143,11 +143,17 @@ class Advice(Struct, frozen=True):
     messages: Mapping[str, str] = {}  # by group
 
 
+class DemandSample(Struct, frozen=True):
+    at: float
+    requested: Resources  # by all the pods that need a node, whether or not they have one
+
+
 class Memory(Struct, frozen=True):
     groups: Mapping[str, GroupMemory] = {}
     # The rest is not stored: losing it delays a decision, and changes none.
     refusals: tuple[Refusal, ...] = ()  # unconfirmed, or by nodes of no group
     purchase_cursor: int = 0  # where a backlog that is too long for one pass goes on
+    demand: Sequence[DemandSample] = ()  # oldest first
     search: Search = Search()
     advice: Advice = Advice()
     memo: Memo | None = None

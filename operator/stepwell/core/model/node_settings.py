@@ -16,6 +16,7 @@ _CAPACITY_LABELS = {
     CapacityType.ON_DEMAND: "on-demand",
     CapacityType.RESERVED: "reserved",
 }
+_CAPACITY_TYPES = {label: kind for kind, label in _CAPACITY_LABELS.items()}
 
 
 class Setting(NamedTuple, Generic[T]):
@@ -90,8 +91,7 @@ def own_labels(group: Group, tags: tuple[str, ...], capacity_type: CapacityType)
 
 def capacity_type_of(labels: Mapping[str, str]) -> CapacityType | None:
     """As `own_labels` wrote it."""
-    written = labels.get(CAPACITY_TYPE_LABEL)
-    return next((kind for kind, label in _CAPACITY_LABELS.items() if label == written), None)
+    return _CAPACITY_TYPES.get(labels.get(CAPACITY_TYPE_LABEL, ""))
 
 
 def _is_kubernetes(key: str) -> bool:

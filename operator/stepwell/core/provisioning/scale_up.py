@@ -1,10 +1,13 @@
 """Finds a place for every waiting pod, and names the pods planned on each node."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from stepwell.core.model.memory import DemandSample
 from stepwell.core.model.snapshot import Snapshot
-from stepwell.core.provisioning import promises
+from stepwell.core.provisioning import promises, trend
+from stepwell.core.provisioning.ahead import Lookahead
 from stepwell.core.provisioning.fairness import serve_fairly
 from stepwell.core.provisioning.gangs import missing_members, serve_gang
 from stepwell.core.provisioning.offerings import Offerings, grow
@@ -29,8 +32,14 @@ class ScaledUp(NamedTuple):
 
 class ScaleUpPass:
     def __init__(
-        self, snapshot: Snapshot, fleet: Fleet, ledger: Ledger, offerings: Offerings
+        self,
+        snapshot: Snapshot,
+        fleet: Fleet,
+        ledger: Ledger,
+        offerings: Offerings,
+        history: Sequence[DemandSample],
     ) -> None:
+        self._history = history
         self._snapshot = snapshot
         self._fleet = fleet
         self._ledger = ledger
@@ -52,6 +61,8 @@ class ScaleUpPass:
         self._serve(active, fairly=False)
         if any(demand.unplaced() for demand in active):
             self._share_out(active, start, checkpoint)
+        else:
+            self._buy_ahead(active, start)
         self._give_back_partial_gangs(demands)
         self._assign(demands)
         # Only a slice that has bought nothing gives up its turn.
@@ -98,6 +109,12 @@ class ScaleUpPass:
             self._ledger.rollback(checkpoint)
             for band in _by_priority(demands):
                 self._serve(band, fairly=fairly)
+
+    def _buy_ahead(self, demands: list[Demand], start: int) -> None:
+        if planned := self._ledger.planned_nodes(start):
+            expected = trend.expected_pods(self._history, self._snapshot.nodes, self._fleet.now)
+            if expected:
+                Lookahead(self._ledger, self._offerings, demands, expected).enlarge(planned)
 
     def _let_settle(self, demands: list[Demand]) -> set[Demand]:
         """Returns the demands that buy nothing now, as the scheduler is rewriting their packing.

@@ -67,7 +67,7 @@ class NodeInfo:
     def priority(self) -> int:
         return self.state.group.priority if self.state else 0
 
-    @property
+    @cached_property
     def price(self) -> float | None:
         """Its machine's own, or else the most that its group's next one may cost."""
         if self.status:
