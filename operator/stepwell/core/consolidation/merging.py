@@ -4,12 +4,14 @@ It is a knapsack: the new node is the bin, each old node's pods are one item, an
 its node's price. Any node that suits the new one may be an item, whatever its group or tier.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cache, partial
 
 import numpy as np
 
 from stepwell.core.consolidation.proposals import Move
 from stepwell.core.disruption.reschedule import may_move
+from stepwell.core.disruption.trades import ceiling, hourly_cost
 from stepwell.core.model.pods import Shape
 from stepwell.core.model.selectors import matches
 from stepwell.core.packing.arrays import Flags, Ints, fill
@@ -30,21 +32,35 @@ class Merger:
         requests = (move.candidate.node.requested for move in moves)
         sizes = [[each.get(name, 0) for name in ledger.resources] for each in requests]
         self._sizes: Ints = np.array(sizes, np.int64).reshape(len(moves), len(ledger.resources))
+        self._worth = np.array([move.candidate.worth for move in moves])
+        self._most_to_pay = np.array([ceiling([move]) for move in moves])
         self._shapes = [_distinct_shapes(move) for move in moves]
+        self._apart = [_kept_apart(move) for move in moves]
+        # Moves of one kind suit the same offerings, so only the first is asked.
+        firsts: dict[Hashable, int] = {}
+        self._first_alike = [firsts.setdefault(self._kind(n), n) for n in range(len(moves))]
 
     def merges(self, offering: Offering) -> Iterator[list[Move]]:
         room = np.array(self._ledger.vacancy(offering.info), np.int64).clip(min=0)
         small_enough = np.flatnonzero((self._sizes <= room).all(axis=1)).tolist()
-        items = [index for index in small_enough if self._suits(index, offering)][:_MOST_ITEMS]
+        suits = cache(partial(self._suits, offering=offering))
+        items = [index for index in small_enough if suits(self._first_alike[index])][:_MOST_ITEMS]
         if len(items) < 2:
             return
         sizes, seeds = self._sizes[items].T, min(len(items), _MOST_SEEDS)
         is_seed = np.eye(seeds, len(items), dtype=np.int64)
-        worth = np.array([self._moves[index].candidate.worth for index in items])
         most = (1 - is_seed) * ~self._clashes(items, seeds)
-        taken = is_seed + fill(sizes, room[:, None] - sizes[:, :seeds], most, worth)
-        for row in np.unique(taken[taken.sum(axis=1) > 1], axis=0):
-            yield _without_clashes([self._moves[items[column]] for column in row.nonzero()[0]])
+        taken = is_seed + fill(sizes, room[:, None] - sizes[:, :seeds], most, self._worth[items])
+        most_to_pay = np.where(taken, self._most_to_pay[items], 0).sum(axis=1)
+        paying = taken[(taken.sum(axis=1) > 1) & (most_to_pay >= hourly_cost(offering.info))]
+        for columns in dict.fromkeys(tuple(row.nonzero()[0]) for row in paying):
+            yield self._without_clashes(items[column] for column in columns)
+
+    def _kind(self, index: int) -> Hashable:
+        (info, state, _, _), destination = self._moves[index]
+        shapes = self._shapes[index]
+        domains = (info.domain(r.topology_key) for s in shapes.values() for r in s.wide_rules)
+        return state, destination, tuple(shapes), tuple(domains)
 
     def _suits(self, index: int, offering: Offering) -> bool:
         move, target = self._moves[index], offering.info
@@ -56,27 +72,32 @@ class Merger:
                 not filters.placement_obstacle(shape.placement, target)
                 and _keeps_its_zone(shape, source, target)
                 and may_move(shape, source, target, move.destination)
-                for shape in self._shapes[index]
+                for shape in self._shapes[index].values()
             )
         )
 
+    def _without_clashes(self, indices: Iterable[int]) -> list[Move]:
+        chosen: list[Move] = []
+        seen: set[str] = set()
+        for index in indices:
+            if seen.isdisjoint(self._apart[index]):
+                chosen.append(self._moves[index])
+                seen |= self._apart[index]
+        return chosen
+
     def _clashes(self, items: list[int], seeds: int) -> Flags:
         """Seed by item."""
-        apart = [_kept_apart(self._moves[index]) for index in items]
+        apart = [self._apart[index] for index in items]
         clashes = np.zeros((seeds, len(items)), np.bool_)
         for seed in filter(apart.__getitem__, range(seeds)):
             clashes[seed] = [not apart[seed].isdisjoint(other) for other in apart]
         return clashes
 
 
-def _distinct_shapes(move: Move) -> list[Shape]:
+def _distinct_shapes(move: Move) -> dict[Hashable, Shape]:
     """One of each kind, as far as the choice of a machine can tell them apart."""
     shapes = (pod.shape for pod in move.candidate.node.workloads)
-    return list(
-        {
-            (s.placement, s.prefer, s.wants_accelerator, bool(s.wide_rules)): s for s in shapes
-        }.values()
-    )
+    return {(s.placement, s.prefer, s.wants_accelerator, s.wide_rules): s for s in shapes}
 
 
 def _keeps_its_zone(shape: Shape, source: NodeInfo, target: NodeInfo) -> bool:
@@ -102,13 +123,3 @@ def _is_solitary(shape: Shape) -> bool:
     return bool(shape.host_ports) or any(
         matches(term.selector, shape.labels) for term in shape.anti_affinity
     )
-
-
-def _without_clashes(moves: list[Move]) -> list[Move]:
-    chosen: list[Move] = []
-    seen: set[str] = set()
-    for move in moves:
-        if seen.isdisjoint(apart := _kept_apart(move)):
-            chosen.append(move)
-            seen |= apart
-    return chosen

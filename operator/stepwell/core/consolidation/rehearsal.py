@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from stepwell.core.consolidation.gaps import Gaps
 from stepwell.core.consolidation.proposals import Proposal
 from stepwell.core.disruption.candidates import Candidate
 from stepwell.core.disruption.reschedule import try_reschedule
@@ -15,9 +16,10 @@ from stepwell.core.scheduling.node_info import NodeInfo, Origin, by_group
 
 
 class Rehearsal:
-    def __init__(self, ledger: Ledger, offerings: Offerings, empty: Iterable[Candidate]) -> None:
+    def __init__(self, ledger: Ledger, gaps: Gaps, offerings: Offerings, empty: Iterable[Candidate]) -> None:
         """`empty` are the nodes that go unless some move needs them."""
         self._ledger = ledger
+        self._gaps = gaps
         self._offerings = offerings
         self._idle = dict.fromkeys(each.info for each in empty)
         upcoming = (info for info in ledger.infos if info.origin is Origin.UPCOMING)
@@ -38,6 +40,8 @@ class Rehearsal:
         Only a move that `is_near` may keep an empty node, and one that `is_due` may take the room
         that is kept for others.
         """
+        if not proposal.coming and (stranded := self._gaps.too_large(proposal.going[0])):
+            return blockers.PodFitsNowhere(max(stranded, key=lambda pod: pod.shape.bulk))
         checkpoint = self._ledger.checkpoint()
         new = self._new_nodes(proposal, may_use_spares=is_near)
         outcome = None if new is None else self._place_pods(proposal, new, is_near, cautious)
@@ -49,6 +53,7 @@ class Rehearsal:
             return outcome
         for info in outcome:
             self._ledger.close(info)
+        self._gaps.forget()
         return outcome
 
     def _new_nodes(self, proposal: Proposal, *, may_use_spares: bool) -> list[NodeInfo] | None:

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import chain
 
 from stepwell.core.consolidation.merging import Merger
+from stepwell.core.consolidation.gaps import Gaps
 from stepwell.core.consolidation.proposals import Appraiser, Move, Proposal
 from stepwell.core.consolidation.repacking import Repacker
 from stepwell.core.consolidation.stock import Stock
@@ -36,6 +37,7 @@ class Methods:
         self,
         fleet: Fleet,
         ledger: Ledger,
+        gaps: Gaps,
         stock: Stock,
         valuation: Valuation,
         appraiser: Appraiser,
@@ -43,6 +45,7 @@ class Methods:
     ) -> None:
         self._fleet = fleet
         self._ledger = ledger
+        self._gaps = gaps
         self._stock = stock
         self._valuation = valuation
         self._appraiser = appraiser
@@ -122,27 +125,30 @@ class Methods:
         (info, _, _, node), most = move.candidate, ceiling([move])
         if move.climbs or not self._is_wasteful([move]):
             return
+        staying = self._gaps.too_large(move.candidate)
+        if len(staying) == len(node.workloads):
+            return
         cheaper = [o for o in self._by_price if hourly_cost(o.info) <= most and move.may_buy(o)]
-        rest = left_over(self._ledger, info, move.destination) if cheaper else []
+        cheaper = list(self._holding(staying, cheaper, move))
+        if not (cheaper and self._is_ripe([move], move.candidate.worth - cheaper[0].price)):
+            return
+        rest = left_over(self._ledger, info, move.destination)
         if len(rest) == len(node.workloads):
             return
-        suitable = [each for each in cheaper if self._holds(each, rest, move)]
+        suitable = list(self._holding(rest, cheaper, move))
         # One zone of each group is enough: its own if it can be had, as its pods may need that.
         suitable.sort(key=lambda each: (hourly_cost(each.info), each.info.zone != info.zone))
         by_price = {hourly_cost(each.info): each for each in reversed(suitable)}
         for price in sorted(by_price)[:_SIZES_TO_SHRINK_TO]:
-            fills_gaps = not self._holds(by_price[price], node.workloads, move)
+            fills_gaps = not any(self._holding(node.workloads, [by_price[price]], move))
             yield self._appraiser.propose([move], [by_price[price]], fills_gaps=fills_gaps)
 
     def _repack(self, moves: Sequence[Move]) -> Iterator[Proposal | None]:
         """New nodes take all their pods."""
-        if not moves[0].climbs:
-            # No such trade saves more than the waste, so the solver is not asked too early.
-            waste = sum(self._appraiser.waste(move.candidate) for move in moves)
-            if not self._is_wasteful(moves):
-                return
-            if not self._has_come(self._appraiser.markable_at(moves, waste)):
-                return
+        # Within a tier, no such trade saves more than the waste.
+        waste = sum(self._appraiser.waste(move.candidate) for move in moves)
+        if not (moves[0].climbs or (self._is_wasteful(moves) and self._is_ripe(moves, waste))):
+            return
         if coming := self._repacker.quote(moves):
             yield self._appraiser.propose(moves, coming)
 
@@ -169,6 +175,10 @@ class Methods:
                 if size <= len(pool) and (size == 2 or pods <= _MOST_PODS_IN_A_SET):
                     yield from self._repack(pool[:size])
 
+    def _is_ripe(self, moves: Sequence[Move], best_saving: float) -> bool:
+        """If even the best trade would have to wait, the search for one can wait too."""
+        return self._has_come(self._appraiser.markable_at(moves, best_saving))
+
     def _is_wasteful(self, moves: Sequence[Move]) -> bool:
         waste = sum(self._appraiser.waste(move.candidate) for move in moves)
         return waste >= LEAST_SAVING * sum(move.candidate.worth for move in moves) - 1e-9
@@ -177,14 +187,19 @@ class Methods:
     def _by_price(self) -> list[Offering]:
         return sorted(self._stock.on_sale, key=lambda each: hourly_cost(each.info))
 
-    def _holds(self, offering: Offering, pods: Sequence[Pod], move: Move) -> bool:
-        new, source = offering.info, move.candidate.info
-        requested = total(pod.shape.requests for pod in pods)
-        return all(need <= new.free(name, new.used) for name, need in requested.items()) and all(
-            not filters.placement_obstacle(pod.shape.placement, new)
-            and may_move(pod.shape, source, new, move.destination)
-            for pod in pods
-        )
+    def _holding(
+        self, pods: Sequence[Pod], offerings: Iterable[Offering], move: Move
+    ) -> Iterator[Offering]:
+        """Those of the offerings of which one node would take all these pods."""
+        requested, source = total(pod.shape.requests for pod in pods), move.candidate.info
+        for offering in offerings:
+            new, used = offering.info, offering.info.used
+            if all(need <= new.free(name, used) for name, need in requested.items()) and all(
+                not filters.placement_obstacle(pod.shape.placement, new)
+                and may_move(pod.shape, source, new, move.destination)
+                for pod in pods
+            ):
+                yield offering
 
 
 def _is_zonal(pod: Pod) -> bool:

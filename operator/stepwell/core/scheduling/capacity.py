@@ -80,12 +80,9 @@ class FreeCapacity:
 
     def search(self, need: Need, scoring: Scoring, among: Mask) -> Iterator[int]:
         """Likewise, for any number of nodes."""
-        self._refresh()
         n = len(self.rows)
-        columns, fits = self._columns[:, :n], self._open[:n] & among
-        for column, amount in need:
-            fits &= columns[column] >= amount
-        indices = fits.nonzero()[0]
+        indices = (self._fits(need) & among).nonzero()[0]
+        columns = self._columns[:, :n]
         if scoring is not Scoring.NONE and len(indices) > 1:
             (cpu, memory), weights = _cpu_and_memory(need), self._weights[:, :n]
             free_shares = (columns[0] - cpu) * weights[0] + (columns[1] - memory) * weights[1]
@@ -94,6 +91,17 @@ class FreeCapacity:
             yield int(indices[ranks.argmin()])
             indices = indices[ranks.argsort(kind="stable")[1:]]
         yield from map(int, indices)
+
+    def with_room(self, need: Need) -> Iterator[int]:
+        return map(int, self._fits(need).nonzero()[0])
+
+    def _fits(self, need: Need) -> Mask:
+        self._refresh()
+        n = len(self.rows)
+        fits = self._open[:n].copy()
+        for column, amount in need:
+            fits &= self._columns[column, :n] >= amount
+        return fits
 
     def _refresh(self) -> None:
         n, width = len(self.rows), len(self._columns)

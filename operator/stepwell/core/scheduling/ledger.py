@@ -118,6 +118,10 @@ class Ledger:
         self.topology.add(shape, info, 1)
         return obstacle is None
 
+    def with_room_for(self, shape: Shape) -> Iterator[NodeInfo]:
+        """The open nodes that have the resources for one such pod, whatever else keeps it off."""
+        return (self.infos[index] for index in self._free.with_room(self._requests(shape)))
+
     def candidates(
         self,
         shape: Shape,
