@@ -7,6 +7,7 @@ from stepwell.controller.cadence import (
     AFTER_A_FAILURE,
     BEFORE_CONSOLIDATION,
     DURING_A_BURST,
+    PUT_OFF_AT_MOST,
     REST_FROM_CONSOLIDATION,
     Cadence,
 )
@@ -113,6 +114,19 @@ def test_a_burst_allows_few_passes_and_no_review(cadence, batcher):
     batcher.gather(tuple(pods("web")), LATER)
     assert cadence.next_pass() == LATER + DURING_A_BURST
     assert not run(cadence, LATER + DURING_A_BURST)
+
+
+@pytest.mark.parametrize(("window_left", "reviews"), [(0.4, True), (0.2, False)])
+def test_an_overdue_review_runs_in_a_burst_if_it_ends_before_the_batch_does(
+    cadence, batcher, window_left, reviews
+):
+    change(cadence, LATER - BEFORE_CONSOLIDATION)
+    assert run(cadence, LATER, spent=0.3)
+    batcher.gather(tuple(pods("web")), LATER)
+    for now, expected in ((LATER + 10, False), (LATER + 10 + PUT_OFF_AT_MOST, reviews)):
+        change(cadence, now)
+        batcher.closes_at = now + window_left
+        assert run(cadence, now) is expected
 
 
 def test_a_purchase_keeps_a_review_waiting_while_its_calls_go_out(cadence):

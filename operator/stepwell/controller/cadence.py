@@ -1,7 +1,7 @@
 """When the next pass is due, and whether it also consolidates.
 
 A pass follows every change and every deadline. Consolidating costs far more, so it is rationed,
-and kept out of the way of a burst of pods.
+and kept out of the way of a burst of pods, though not for ever: some clusters are never quiet.
 """
 
 import math
@@ -15,6 +15,8 @@ DURING_A_BURST = 0.5
 # A change may be a burst's first pod, and a purchase has calls to make. Consolidation must be
 # in the way of neither.
 BEFORE_CONSOLIDATION = 1
+# Once it has been put off for this long, it runs while the next batch of pods is being gathered.
+PUT_OFF_AT_MOST = 30
 AFTER_A_FAILURE = 1
 # In multiples of a pass's own time, so that a large cluster that never stops changing still
 # leaves most of a core idle.
@@ -29,6 +31,10 @@ class _Turn:
         self.due_at = math.inf
         self.rested_at = -math.inf
 
+    @property
+    def next_at(self) -> float:
+        return max(self.rested_at, -math.inf if self.wanted else self.due_at)
+
 
 class Cadence:
     def __init__(self, pace: Pace, batcher: Batcher) -> None:
@@ -37,6 +43,9 @@ class Cadence:
         self._began_at = -math.inf
         self._deadline = math.inf  # the last plan's own
         self._was_launching = False
+        self._put_off_until = -math.inf
+        self._overdue_at = math.inf
+        self._consolidation_takes = 0.0
 
     def want_pass(self) -> None:
         self._pass.wanted = True
@@ -59,8 +68,7 @@ class Cadence:
         )
 
     def next_consolidation(self) -> float:
-        turn = self._consolidation
-        return max(turn.rested_at, -math.inf if turn.wanted else turn.due_at)
+        return max(self._consolidation.next_at, min(self._put_off_until, self._overdue_at))
 
     def begin(self, now: float) -> bool:
         """Returns whether this pass consolidates. Call it first, so that no change is lost."""
@@ -68,7 +76,9 @@ class Cadence:
         self._pass.wanted, self._pass.due_at = False, now + AFTER_A_FAILURE
         if now >= self._deadline:  # one that passes can leave a node unneeded
             self._consolidation.wanted = True
-        consolidates = not self._batcher.is_open and now >= self.next_consolidation()
+        if now >= self._consolidation.next_at:
+            self._overdue_at = min(self._overdue_at, now + PUT_OFF_AT_MOST)
+        consolidates = now >= self.next_consolidation() and self._batch_leaves_time(now)
         if consolidates:
             self._consolidation.wanted, self._consolidation.due_at = False, now + AFTER_A_FAILURE
         return consolidates
@@ -89,11 +99,19 @@ class Cadence:
     def consolidated(self, plan: Plan, spent: float, *, carried_out: bool) -> None:
         turn, pace = self._consolidation, self._pace
         turn.due_at = min(plan.consolidate_at, self._began_at + pace.consolidation_anyway)
-        turn.rested_at = self._began_at + max(pace.consolidation, REST_FROM_CONSOLIDATION * spent)
+        least_rest = BEFORE_CONSOLIDATION if plan.puts_search_off else pace.consolidation
+        turn.rested_at = self._began_at + max(least_rest, REST_FROM_CONSOLIDATION * spent)
         if not carried_out:
             turn.wanted = True
+        if not plan.puts_search_off:
+            self._overdue_at, self._consolidation_takes = math.inf, spent
+
+    def _batch_leaves_time(self, now: float) -> bool:
+        """A search that takes longer than any batch stays open must make do with less."""
+        if not self._batcher.is_open:
+            return True
+        ends_at = now + min(self._consolidation_takes, DURING_A_BURST)
+        return self._overdue_at <= now and ends_at <= self._batcher.closes_at
 
     def _put_off_consolidation(self, now: float) -> None:
-        self._consolidation.rested_at = max(
-            self._consolidation.rested_at, now + BEFORE_CONSOLIDATION
-        )
+        self._put_off_until = now + BEFORE_CONSOLIDATION

@@ -19,7 +19,7 @@ class DryRun:
         self._say(
             "no group fits", [{"workload": u.workload, "pods": u.pods} for u in plan.unplaced]
         )
-        if consolidated:
+        if consolidated and not plan.puts_search_off:
             self._say("would remove", [{"node": r.node, "reason": r.reason} for r in plan.removals])
         groups = {name: replace(m, request=None, promises=()) for name, m in memory.groups.items()}
         return replace(memory, groups=groups)

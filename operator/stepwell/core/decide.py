@@ -63,7 +63,8 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
     drains = Drains(fleet, ledger, limits).advance()
     keep_headroom(fleet, ledger, offerings)
     consolidated = Consolidated([], memory.search)
-    if buys_for_pods or fleet.loading:
+    puts_search_off = buys_for_pods or bool(fleet.loading)
+    if puts_search_off:
         fleet.timers.consolidate_at(now + 1)
     elif options.consolidate:
         consolidated = Consolidation(fleet, ledger, offerings, limits, options, memory.search).run()
@@ -97,6 +98,7 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
         holding=holding,
         evictions=drains.evictions,
         deletion_costs=costs,
+        puts_search_off=puts_search_off,
         requeue_at=fleet.timers.next_pass,
         consolidate_at=fleet.timers.next_consolidation,
     )

@@ -208,6 +208,7 @@ class Plan(Struct):
     evictions: list[Evict] = []
     deletion_costs: list[DeletionCost] = []
 
+    puts_search_off: bool = False  # it looked for no savings, because pods come first
     requeue_at: float = math.inf  # when the answer may change with no new input
     consolidate_at: float = math.inf  # the same, for a pass that consolidates
 
