@@ -16,7 +16,9 @@ from stepwell.core.scheduling.node_info import NodeInfo, Origin, by_group
 
 
 class Rehearsal:
-    def __init__(self, ledger: Ledger, gaps: Gaps, offerings: Offerings, empty: Iterable[Candidate]) -> None:
+    def __init__(
+        self, ledger: Ledger, gaps: Gaps, offerings: Offerings, empty: Iterable[Candidate]
+    ) -> None:
         """`empty` are the nodes that go unless some move needs them."""
         self._ledger = ledger
         self._gaps = gaps

@@ -64,7 +64,9 @@ class Consolidation:
         self._repacker = Repacker(
             ledger, offerings, stock, earlier.quotes, effort=effort.trades, now=now
         )
-        self._methods = Methods(fleet, ledger, gaps, stock, valuation, self._appraiser, self._repacker)
+        self._methods = Methods(
+            fleet, ledger, gaps, stock, valuation, self._appraiser, self._repacker
+        )
         self._rehearsal = Rehearsal(ledger, gaps, offerings, eligible.empty)
         self._committer = Committer(fleet, ledger, limits, self._appraiser, self._rehearsal)
 

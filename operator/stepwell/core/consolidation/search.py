@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
-from stepwell.core.consolidation.merging import Merger
 from stepwell.core.consolidation.gaps import Gaps
+from stepwell.core.consolidation.merging import Merger
 from stepwell.core.consolidation.proposals import Appraiser, Move, Proposal
 from stepwell.core.consolidation.repacking import Repacker
 from stepwell.core.consolidation.stock import Stock
