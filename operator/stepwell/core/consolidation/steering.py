@@ -10,9 +10,9 @@ from stepwell.core.disruption.candidates import Candidate
 from stepwell.core.provisioning.valuation import Pool, Valuation
 from stepwell.core.state.fleet import Fleet
 
-# A node is filled last if it wastes this share of its price, and is among the quarter of its pool
-# and zone that waste most. The others leave a soft spread enough nodes to choose from.
-_WASTEFUL, _ONE_IN = 0.25, 4
+# A node is filled last if it wastes this share of its price, and is among the sixth of its pool
+# and zone that waste most money. The others leave a soft spread enough nodes to choose from.
+_WASTEFUL, _ONE_IN = 0.1, 6
 _STICKINESS = 0.05  # of a node's price, so that a mark does not come and go with one small pod
 # Pods count as arriving for this many times `scaleDown.after` since the last one did.
 _ARRIVING_FOR = 6
@@ -43,8 +43,9 @@ def steer(
 
 
 def _emptiest(candidates: list[Candidate], valuation: Valuation) -> list[Candidate]:
-    def waste(each: Candidate) -> float:
+    def share(each: Candidate) -> float:
         return valuation.wasted_share(each.info) + _STICKINESS * each.status.marks.fill_last
 
-    wasteful = [each for each in candidates if waste(each) >= _WASTEFUL]
-    return sorted(wasteful, key=waste, reverse=True)[: len(candidates) // _ONE_IN]
+    wasteful = [each for each in candidates if share(each) >= _WASTEFUL]
+    wasteful.sort(key=lambda each: share(each) * valuation.price(each.info), reverse=True)
+    return wasteful[: len(candidates) // _ONE_IN]

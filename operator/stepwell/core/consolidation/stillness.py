@@ -9,7 +9,7 @@ from stepwell.core.model.resources import Resources
 from stepwell.core.model.search import Stillness
 
 # A change in this share of a node starts its time again. A smaller one takes back a part of it.
-_UPHEAVAL = 0.1
+_UPHEAVAL = 0.4
 
 
 def follow(

@@ -15,10 +15,6 @@ from stepwell.core.scheduling.demand import Demand
 from stepwell.core.scheduling.ledger import Ledger
 from stepwell.core.scheduling.node_info import NodeInfo
 
-# A purchase of many nodes is packed well as it is, but for its last few.
-_MOST_EXCHANGED = 1
-_GAIN = 1.0
-
 
 class Lookahead:
     def __init__(
@@ -31,16 +27,15 @@ class Lookahead:
         self._expected = expected
 
     def enlarge(self, planned: Sequence[NodeInfo]) -> None:
-        for info in sorted(filter(self._may_exchange, planned), key=self._ledger.load)[
-            :_MOST_EXCHANGED
-        ]:
-            self._enlarge(info)
+        """A purchase of many nodes is packed well as it is, but for its emptiest."""
+        if exchangeable := list(filter(self._may_exchange, planned)):
+            self._exchange(min(exchangeable, key=self._ledger.load))
 
     def _may_exchange(self, info: NodeInfo) -> bool:
         shapes = [self._demands[key].shape for key in info.planned_pods]
         return bool(shapes) and not any(shape.gang for shape in shapes)
 
-    def _enlarge(self, info: NodeInfo) -> None:
+    def _exchange(self, info: NodeInfo) -> None:
         ledger = self._ledger
         pods = {self._demands[key]: n for key, n in info.planned_pods.items()}
         start = ledger.checkpoint()
@@ -48,14 +43,12 @@ class Lookahead:
             ledger.place(demand.shape, info, -n)
         ledger.drop(info)
         alike = list(self._alternatives(info, pods))
-        tried = {offering: self._try(offering, pods) for offering in alike}
         own = next((each for each in alike if each.state is info.state), None)
-        best = max(alike, key=lambda each: (round(tried[each][0], 6), each is own), default=None)
-        if own is None or best is None or best is own or tried[best][0] < _GAIN * tried[own][0]:
+        best = max(alike, key=lambda each: (self._earnings(each, pods), each is own), default=None)
+        if own is None or best is None or best is own:
             ledger.rollback(start)
             return
         self._buy(best, pods)
-        self._expected = [pod for pod in self._expected if pod not in tried[best][1]]
 
     def _alternatives(self, info: NodeInfo, pods: Mapping[Demand, int]) -> Iterator[Offering]:
         """Its own offering, and those that are as good for its pods and in the same domains."""
@@ -71,13 +64,13 @@ class Lookahead:
             found = next((t for t in tiers if any(o.state is info.state for o in t)), [])
         return (offering for offering in found if offering.price)
 
-    def _try(self, offering: Offering, pods: Mapping[Demand, int]) -> tuple[float, list[Pod]]:
-        """The share of its price that it would earn, and the expected pods that it would take."""
+    def _earnings(self, offering: Offering, pods: Mapping[Demand, int]) -> float:
+        """The share of its price that it would earn, with the expected pods that it has room for."""
         ledger, start = self._ledger, self._ledger.checkpoint()
         info = self._buy(offering, pods)
         if info is None:
             ledger.rollback(start)
-            return 0, []
+            return 0
         taken = [
             pod
             for pod in self._expected
@@ -86,7 +79,7 @@ class Lookahead:
         ledger.rollback(start)
         own = (demand.shape.requests for demand, n in pods.items() for _ in range(n))
         requests = total([*own, *(pod.shape.requests for pod in taken)])
-        return self._valuation.value(requests, offering.state) / offering.price, taken
+        return round(self._valuation.value(requests, offering.state) / offering.price, 6)
 
     def _buy(self, offering: Offering, pods: Mapping[Demand, int]) -> NodeInfo | None:
         """None if the pods do not all fit."""
