@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks import bill, large, passes, planning, reaction, soak, takeover
+from benchmarks import bill, days, ebb, large, passes, planning, reaction, soak, takeover
 from benchmarks.harness import Row, running_lab
 
 IN_THE_LAB = {
@@ -12,9 +12,15 @@ IN_THE_LAB = {
     "large": large.run,
     "takeover": takeover.run,
     "bill": bill.run,
+    "ebb": ebb.run,
     "soak": soak.run,
 }
-WITHOUT_THE_LAB = {"planning": planning.run, "growth": planning.run_growth, "passes": passes.run}
+WITHOUT_THE_LAB = {
+    "planning": planning.run,
+    "growth": planning.run_growth,
+    "passes": passes.run,
+    "days": days.run,
+}
 
 
 def main() -> None:
@@ -24,8 +30,11 @@ def main() -> None:
     parser.add_argument(
         "--workloads", type=Path, help="a folder of workloads and lower-bounds.json"
     )
+    parser.add_argument("--traces", type=Path, help="a folder of NAME.csv, each with its NAME.yaml")
     parser.add_argument("--runs", type=int, default=3, help="whose median is reported")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the mixes")
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the mixes and the replays"
+    )
     parser.add_argument("--no-hold", dest="hold", action="store_false", help="for the bill")
     parser.add_argument("--minutes", type=float, default=20, help="of the soak")
     options = parser.parse_args()

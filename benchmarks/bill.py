@@ -48,7 +48,7 @@ def once(lab: Lab, mix: ServiceMix, hold: bool, arrival: float) -> Bill:
     began = time.time()
     for each in mix.apps():
         lab.api.apply(each)
-    lab.wait_for(lambda: _is_all_bound(lab), 300)
+    lab.wait_for(lambda: is_all_bound(lab), 300)
     seconds = time.time() - began
     lab.wait_for(lambda: not any(map(_is_held, lab.nodes())), 10)
     assert not lab.refusals(), lab.describe()
@@ -61,7 +61,7 @@ def once(lab: Lab, mix: ServiceMix, hold: bool, arrival: float) -> Bill:
     )
 
 
-def _is_all_bound(lab: Lab) -> bool:
+def is_all_bound(lab: Lab) -> bool:
     time.sleep(1)
     if lab.api.list("Pod", fieldSelector="spec.nodeName=", limit="1"):
         return False

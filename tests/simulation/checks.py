@@ -14,6 +14,7 @@ from tests.simulation import facts
 from tests.simulation.facts import CLOUD_LAG, DRAINING, HOLD, LAG, require, taint, tenants
 from tests.simulation.harm import Harm
 from tests.simulation.objects import PROVISION_TIMEOUT
+from tests.simulation.whole_trades import WholeTrades
 
 TICK = 10
 LONGEST_CALL = 3
@@ -26,7 +27,7 @@ class Checks:
         self.run, self.world = run, run.world
         self.hosts = run.world.workloads.hosts
         self.groups = {g.description.id: g for g in run.world.cloud.groups.values()}
-        self.harm = Harm(run)
+        self.harm, self.trades = Harm(run), WholeTrades(run)
         self.wrote_at, self.writes = self.now, []
         self.unread = {}  # cloud group: the error that left its last change in doubt
         self.gaps = {}  # group: how it stood, and for how long Stepwell has left it so
@@ -68,6 +69,7 @@ class Checks:
             elif until < self.now - LAG:
                 del self.waited[pod]
         self._holds_end()
+        self.trades.after_step()
 
     def _holds_end(self):
         hosts = {name: host for name, host in self.hosts.items() if host.alive and host.node.ready}
@@ -119,6 +121,7 @@ class Checks:
         require(foreign[0] == foreign[1], 10, f"another's taint on {node.name} was changed")
         cordoned = node.name in self.run.cordoned
         require(node.cordoned or not cordoned, 10, f"the user's cordon on {node.name} was undone")
+        self.trades.node_changed(before, node)
         drain = taint(host, DRAINING)
         if drain and drain not in before.taints:
             self.harm.draining(host)

@@ -23,7 +23,7 @@ from stepwell.core.disruption import (
     lifecycle,
     limits,
     protections,
-    quotes,
+    trades,
 )
 from stepwell.core.model import provider_ids
 from stepwell.core.model.causes import blockers
@@ -232,7 +232,7 @@ def repeat_events_at_each_pass(patch):
 
 
 def trade_at_no_saving(patch):
-    patch.setattr(quotes, "LEAST_SAVING", 0)
+    patch.setattr(trades, "LEAST_SAVING", 0)
 
 
 def write_a_rough_time_into_each_status(patch):
@@ -241,6 +241,7 @@ def write_a_rough_time_into_each_status(patch):
 
 def evict_before_the_replacement_is_ready(patch):
     patch.setattr(drain, "try_reschedule", lambda *_, **__: None)
+    patch.setattr(trades.OpenTrade, "is_ready", True)
 
 
 def trust_a_failed_group_at_once(patch):
@@ -283,6 +284,14 @@ def evict_jobs(patch):
 
 def overlook_local_volumes(patch):
     patch.setattr(fleet, "claims_by_node", lambda *_: {})
+
+
+def go_on_with_part_of_a_trade(patch):
+    def flaw(flaw, self):
+        found = flaw(self)
+        return None if isinstance(found, blockers.TradeNotWhole) else found
+
+    wrap(patch, trades.OpenTrade, "flaw", flaw)
 
 
 def pair_by_the_whole_provider_id(patch):
@@ -365,6 +374,7 @@ def ignore_budgets(patch):
         (evict_the_last_ready_replica, 20, "last Ready"),
         (evict_jobs, 21, "has not finished"),
         (overlook_local_volumes, 21, "local volume"),
+        (go_on_with_part_of_a_trade, 22, "goes on without"),
         (pair_by_the_whole_provider_id, 23, "though it has a node"),
         (overlook_nodes_with_no_provider_id, 23, "though it has a node"),
         (believe_every_listing, 23, "a purchase lowers"),
