@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import count
 
 from stepwell.kube.errors import Refused
 from stepwell.simulator.cluster import Delays
@@ -38,6 +39,20 @@ def intercept(run, method, before):
     """Calls `before` ahead of each such write of Stepwell's."""
     original = getattr(run.checks, method)
     setattr(run.checks, method, lambda *args: (before(*args), original(*args))[1])
+
+
+def kill_after(run, writes):
+    """Kills the operator after so many more writes. Returns a list that then holds that write."""
+    wrote, serial, fatal = run.checks.wrote, count(1), []
+
+    def write_and_die(*what):
+        wrote(*what)
+        if next(serial) == writes:
+            fatal.append(what)
+            run.process.kill()
+
+    run.checks.wrote = write_and_die
+    return fatal
 
 
 def sell_out(run, name, zones=None):

@@ -68,7 +68,8 @@ def test_consolidation_reaches_the_last_trade_and_then_ends(effort, consolidatio
     affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}
     scale(run, workload("web", 2500, affinity=affinity), NODES - 1, then_wait=60)
     # The fullest node is weighed last.
-    fullest = workload("fullest", 3500, tolerations=(Toleration("cheap", "Exists"),))
+    on_cheap = (Toleration("cheap", "Exists"),)
+    fullest = workload("fullest", 3500, labels={"app": "web"}, tolerations=on_cheap)
     scale(run, fullest, 1, then_wait=300)
     assert launches(run) == {"main": NODES, "large": 0, "cheap": 0}
     run.world.api.patch(Kind.NODE_GROUP, "cheap", {"spec": {"unschedulable": None}})

@@ -7,7 +7,17 @@ import pytest
 
 from stepwell.manifests.kinds import Kind
 from tests.simulation.objects import ZONES, node_group, of_kind, workload
-from tests.simulation.stage import ON_DEMAND, SPOT, group, launches, scale, sell_out, sizes, start
+from tests.simulation.stage import (
+    ON_DEMAND,
+    SPOT,
+    group,
+    kill_after,
+    launches,
+    scale,
+    sell_out,
+    sizes,
+    start,
+)
 
 BOTH_PATHS = pytest.mark.parametrize("synchronous", [True, False])
 
@@ -32,16 +42,10 @@ def down_and_back(run):
 def test_a_restart_after_any_one_write_adds_no_purchase_and_no_eviction(synchronous):
     expected = {"spot": 2, "on-demand": 2}, {"spot": 2, "on-demand": 0}, 2
     for fatal in count(1):
-        run, writes = ladder(synchronous), count(1)
-
-        def wrote(*what, run=run, writes=writes, fatal=fatal, wrote=run.checks.wrote):
-            wrote(*what)
-            if next(writes) == fatal:
-                run.process.kill()
-
-        run.checks.wrote = wrote
+        run = ladder(synchronous)
+        killed = kill_after(run, fatal)
         assert down_and_back(run) == expected, f"killed after write {fatal}"
-        if next(writes) <= fatal:
+        if not killed:
             break
     assert fatal > 25
 
