@@ -59,7 +59,9 @@ def fits(pod: SimPod, host: Host, hosts: Collection[Host]) -> bool:
 
 
 def _place(pod: SimPod, hosts: Collection[Host], dice: Random) -> bool:
-    shunned = {host: _soft_taints(pod, host) for host in hosts if fits(pod, host, hosts)}
+    cpu = pod.shape.requests.get(CPU, 0)  # which alone rules out most nodes, and quickly
+    roomy = [h for h in hosts if not cpu or h.used.get(CPU, 0) + cpu <= h.node.allocatable[CPU]]
+    shunned = {host: _soft_taints(pod, host) for host in roomy if fits(pod, host, hosts)}
     if not shunned:
         return False
     most = max(1, *shunned.values())

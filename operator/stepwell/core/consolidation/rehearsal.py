@@ -10,6 +10,7 @@ from stepwell.core.disruption.reschedule import try_reschedule
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
 from stepwell.core.model.pods import Pod
+from stepwell.core.model.resources import total
 from stepwell.core.provisioning.offerings import Offering, Offerings
 from stepwell.core.scheduling.ledger import Ledger
 from stepwell.core.scheduling.node_info import NodeInfo, Origin, by_group
@@ -44,6 +45,8 @@ class Rehearsal:
         """
         if not proposal.coming and (stranded := self._gaps.too_large(proposal.going[0])):
             return blockers.PodFitsNowhere(max(stranded, key=lambda pod: pod.shape.bulk))
+        if proposal.fills_gaps and self._has_lost_its_gaps(proposal):
+            return None
         checkpoint = self._ledger.checkpoint()
         new = self._new_nodes(proposal, may_use_spares=is_near)
         outcome = None if new is None else self._place_pods(proposal, new, is_near, cautious)
@@ -58,6 +61,12 @@ class Rehearsal:
         self._gaps.forget()
         return outcome
 
+    def _has_lost_its_gaps(self, proposal: Proposal) -> bool:
+        """Many nodes count on the same few gaps, and a better move has usually taken them."""
+        [candidate], [offering] = proposal.going, proposal.coming
+        staying = total(pod.shape.requests for pod in self._gaps.too_large(candidate))
+        return not offering.info.has_room_for(staying)
+
     def _new_nodes(self, proposal: Proposal, *, may_use_spares: bool) -> list[NodeInfo] | None:
         """None if a maximum or a budget does not allow them."""
         new: list[NodeInfo] = []
@@ -70,10 +79,10 @@ class Rehearsal:
 
     def _spare_for(self, offering: Offering, taken: list[NodeInfo]) -> NodeInfo | None:
         for info in self._spares[offering.state.name]:
-            is_free = not (info.planned_pods or info.needed or info in taken)
-            if is_free and self._ledger.is_open(info) and offering.info.zone in ("", info.zone):
-                if not (info.node and info.node.cordoned):
-                    return info
+            is_taken = info.planned_pods or info.needed or info in taken
+            is_open = self._ledger.is_open(info) and not (info.node and info.node.cordoned)
+            if is_open and not is_taken and offering.info.zone in ("", info.zone):
+                return info
         return None
 
     def _place_pods(

@@ -12,7 +12,7 @@ from stepwell.core.consolidation.proposals import Appraiser, Move, Proposal
 from stepwell.core.consolidation.repacking import Repacker
 from stepwell.core.consolidation.stock import Stock
 from stepwell.core.disruption.candidates import Candidate
-from stepwell.core.disruption.reschedule import is_reserved, left_over, may_move
+from stepwell.core.disruption.reschedule import is_reserved, may_move
 from stepwell.core.disruption.trades import LEAST_SAVING, ceiling, hourly_cost
 from stepwell.core.model.disruption import Destination
 from stepwell.core.model.pods import Pod
@@ -24,8 +24,8 @@ from stepwell.core.scheduling import filters
 from stepwell.core.scheduling.ledger import Ledger
 from stepwell.core.state.fleet import Fleet
 
-# Better moves may take the gaps that a smaller node counted on, so larger ones are proposed too.
-_SIZES_TO_SHRINK_TO = 3
+# The gaps may not take every pod that would fit alone, so larger nodes are proposed too.
+_SIZES_TO_SHRINK_TO = 4
 # How many of a pool's most wasteful nodes the solver repacks together.
 _SET_SIZES = (2, 3, 4, 6)
 # A larger set nearly always repacks onto one node fewer, which is not worth so many evictions.
@@ -129,13 +129,9 @@ class Methods:
         if len(staying) == len(node.workloads):
             return
         cheaper = [o for o in self._by_price if hourly_cost(o.info) <= most and move.may_buy(o)]
-        cheaper = list(self._holding(staying, cheaper, move))
-        if not (cheaper and self._is_ripe([move], move.candidate.worth - cheaper[0].price)):
+        suitable = list(self._holding(staying, cheaper, move))
+        if not (suitable and self._is_ripe([move], move.candidate.worth - suitable[0].price)):
             return
-        rest = left_over(self._ledger, info, move.destination)
-        if len(rest) == len(node.workloads):
-            return
-        suitable = list(self._holding(rest, cheaper, move))
         # One zone of each group is enough: its own if it can be had, as its pods may need that.
         suitable.sort(key=lambda each: (hourly_cost(each.info), each.info.zone != info.zone))
         by_price = {hourly_cost(each.info): each for each in reversed(suitable)}
@@ -193,8 +189,8 @@ class Methods:
         """Those of the offerings of which one node would take all these pods."""
         requested, source = total(pod.shape.requests for pod in pods), move.candidate.info
         for offering in offerings:
-            new, used = offering.info, offering.info.used
-            if all(need <= new.free(name, used) for name, need in requested.items()) and all(
+            new = offering.info
+            if new.has_room_for(requested) and all(
                 not filters.placement_obstacle(pod.shape.placement, new)
                 and may_move(pod.shape, source, new, move.destination)
                 for pod in pods

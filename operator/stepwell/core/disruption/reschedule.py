@@ -99,23 +99,6 @@ def try_reschedule(
     return stranded
 
 
-def left_over(ledger: Ledger, source: NodeInfo, destination: Destination) -> list[Pod]:
-    """The pods that find no gap on the busy nodes, when the largest go first. Nothing is planned."""
-    assert source.node
-    start = ledger.checkpoint()
-    ledger.vacate(source)
-
-    def is_busy(info: NodeInfo) -> bool:
-        return info.origin is Origin.EXISTING and not info.is_empty
-
-    rest = []
-    for demand in classes(source.node.workloads, ledger):
-        _move_alike(ledger, source, destination, Scoring.MOST_ALLOCATED, [is_busy], demand)
-        rest += demand.pods[: demand.unplaced()]
-    ledger.rollback(start)
-    return rest
-
-
 def _move_all(
     ledger: Ledger, sources: Mapping[NodeInfo, Destination], way: _Way, choices: Sequence[Accept]
 ) -> Pod | None:

@@ -65,7 +65,7 @@ class Lookahead:
         return (offering for offering in found if offering.price)
 
     def _earnings(self, offering: Offering, pods: Mapping[Demand, int]) -> float:
-        """The share of its price that it would earn, with the expected pods that it has room for."""
+        """The share of its price that it would earn, with the expected pods that fit."""
         ledger, start = self._ledger, self._ledger.checkpoint()
         info = self._buy(offering, pods)
         if info is None:

@@ -31,7 +31,7 @@ def record(
 
 
 def expected_pods(history: Sequence[DemandSample], nodes: Iterable[Node], now: float) -> list[Pod]:
-    """The next pods are taken to be like the last ones, and as many as the growth makes room for."""
+    """The next pods are taken to be like the last ones, and to add up to the growth."""
     names = history[-1].requested if history else ()
     growth = {name: HORIZON * _rate(history, name, now) for name in names}
     if not any(growth.values()):
