@@ -37,7 +37,9 @@ def run(
     ] = None,
     pod_deletion_cost: Annotated[
         bool,
-        typer.Option("--pod-deletion-cost", help="Have workloads shrink from lower tiers first."),
+        typer.Option(
+            "--pod-deletion-cost", help="Shrink from lower tiers and emptier nodes first."
+        ),
     ] = False,
 ) -> None:
     """Run the operator. It uses KUBECONFIG when that is set, else in-cluster credentials."""

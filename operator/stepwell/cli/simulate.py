@@ -58,7 +58,8 @@ Interruptions = Annotated[
     float, typer.Option(metavar="N", help="How often a spot machine is taken back.")
 ]
 PodDeletionCost = Annotated[
-    bool, typer.Option("--pod-deletion-cost", help="Have workloads shrink from lower tiers first.")
+    bool,
+    typer.Option("--pod-deletion-cost", help="Shrink from lower tiers and emptier nodes first."),
 ]
 
 

@@ -1,9 +1,14 @@
 """While pods come and go, the emptiest nodes are filled last, so that they may run dry."""
 
+from dataclasses import replace
+
 import pytest
 
 from stepwell.core.model.groups import ScaleDown
+from stepwell_providers.values import CapacityType
 from tests.core.scene import pods
+
+RESERVED = CapacityType.RESERVED
 
 
 @pytest.fixture
@@ -42,4 +47,15 @@ def test_most_nodes_stay_open_to_a_soft_spread_however_wasteful(scene):
 
 def test_a_node_that_may_not_go_is_not_avoided(busy):
     busy.edit("main", scale_down=ScaleDown(policy="Never"))
+    assert not filled_last(busy)
+
+
+def test_pods_are_not_steered_down_to_a_lower_tier_that_could_go_instead(busy):
+    busy.group("fallback", -1, scale_down=ScaleDown(move_back="Never"))
+    busy.node("fallback", "low", pods("db", cpu=1200))
+    assert not filled_last(busy)
+
+
+def test_a_reserved_node_is_never_avoided_as_it_is_paid_for(busy):
+    busy.view("main", description=replace(busy.clouds["main"].description, capacity_type=RESERVED))
     assert not filled_last(busy)

@@ -4,9 +4,10 @@ Left alone, kube-scheduler does the opposite: it gives each pod to the emptiest 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from stepwell.core.disruption.candidates import Candidate
+from stepwell.core.disruption.reschedule import is_reserved
 from stepwell.core.provisioning.valuation import Pool, Valuation
 from stepwell.core.state.fleet import Fleet
 
@@ -22,14 +23,14 @@ def steer(
     fleet: Fleet,
     valuation: Valuation,
     in_service: Sequence[Candidate],
-    movable: Iterable[Candidate],
+    movable: Sequence[Candidate],
 ) -> None:
     last_arrival = max((each.node.last_binding for each in in_service), default=0)
     is_moving = any(
         s.marks.is_going and s.node and s.node.workloads for _, s in fleet.managed.values()
     )
     neighbours: dict[tuple[Pool, str], list[Candidate]] = defaultdict(list)
-    for candidate in movable:
+    for candidate in _of_lowest_tiers(movable, valuation):
         settings = candidate.state.group.scale_down
         is_arriving = fleet.now < last_arrival + _ARRIVING_FOR * settings.after
         if (is_arriving or is_moving) and not candidate.status.marks.is_going:
@@ -40,6 +41,17 @@ def steer(
             fleet.timers.consolidate_at(last_arrival + _ARRIVING_FOR * state.group.scale_down.after)
         if not status.marks.bought_for and status.marks.fill_last != (info in last):
             status.mark(fill_last=info in last)
+
+
+def _of_lowest_tiers(movable: Sequence[Candidate], valuation: Valuation) -> list[Candidate]:
+    """Pods that avoided a better node might keep a worse one in use. A reserved one is paid for."""
+    pools = {valuation.pool(each.state) for each in movable}
+    lowest = {pool for pool in pools if not any(map(pool.is_above, pools))}
+    return [
+        each
+        for each in movable
+        if valuation.pool(each.state) in lowest and not is_reserved(each.info)
+    ]
 
 
 def _emptiest(candidates: list[Candidate], valuation: Valuation) -> list[Candidate]:

@@ -31,6 +31,11 @@ class Pool(NamedTuple):
     accelerators: frozenset[str]
     taints: frozenset[Taint]
 
+    def is_above(self, other: "Pool") -> bool:
+        """Whether it is a higher tier for the same kind of pods."""
+        is_alike = (self.accelerators, self.taints) == (other.accelerators, other.taints)
+        return is_alike and self.priority > other.priority
+
 
 class Valuation:
     def __init__(self, offerings: Offerings) -> None:
