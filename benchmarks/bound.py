@@ -91,4 +91,5 @@ def _most_valuable(
 def _program() -> Any:
     highs = highspy.Highs()
     highs.setOptionValue("output_flag", False)
+    highs.setOptionValue("threads", 1)  # as Stepwell's solver has it: a process has one setting
     return highs

@@ -5,6 +5,8 @@ pending pods have the first claim on room, then the drains under way, then headr
 is left can be consolidated.
 """
 
+from msgspec.structs import replace
+
 from stepwell.core.actions.cloud import change_clouds
 from stepwell.core.actions.deletion_costs import deletion_costs
 from stepwell.core.actions.nodes import reconcile_nodes
@@ -29,6 +31,9 @@ from stepwell.core.scheduling.builder import NodeInfoBuilder
 from stepwell.core.scheduling.demand import classes
 from stepwell.core.scheduling.opening import open_for_demand
 from stepwell.core.state.fleet import Fleet
+
+# After the API server has refused a toleration.
+_NO_HELD_TRADE_FOR = 24 * 3600
 
 
 def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory]:
@@ -63,11 +68,13 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
     drains = Drains(fleet, ledger, limits).advance()
     keep_headroom(fleet, ledger, offerings)
     consolidated = Consolidated([], memory.search)
+    refused_at = now if snapshot.unholdable else memory.toleration_refused_at
     puts_search_off = buys_for_pods or bool(fleet.loading)
     if puts_search_off:
         fleet.timers.consolidate_at(now + 1)
     elif options.consolidate:
-        consolidated = Consolidation(fleet, ledger, offerings, limits, options, memory.search).run()
+        trusted = replace(options, hold=options.hold and now >= refused_at + _NO_HELD_TRADE_FOR)
+        consolidated = Consolidation(fleet, ledger, offerings, limits, trusted, memory.search).run()
 
     # Actions.
     cloud_changes = change_clouds(fleet, ledger, explained.fallbacks())
@@ -108,6 +115,7 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
         purchase_cursor=purchase_cursor,
         demand=history,
         search=consolidated.search,
+        toleration_refused_at=refused_at,
         advice=advice,
         memo=fleet.memo,
     )

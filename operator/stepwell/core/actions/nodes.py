@@ -89,7 +89,7 @@ def _tidy(node: Node, fleet: Fleet, *, conflicted: bool) -> NodeChange | None:
         fleet.timers.requeue_at(forgotten_at)
         if fleet.now >= forgotten_at:
             marks = replace(marks, drain=None, unneeded_since=None)
-    marks = replace(marks, fill_last=False, bought_for="")
+    marks = replace(marks, fill_last=False, bought_for="", kept_for=None)
     return change_to(node, marks, _kept_labels(node), marks.cordoned)
 
 
@@ -116,7 +116,7 @@ def change_to(node: Node, marks: Marks, labels: Labels, unschedulable: bool) -> 
 
 def _taints(node: Node, marks: Marks) -> tuple[Taint, ...]:
     """The scheduler counts soft taints, so a node that is going has both, and comes last of all."""
-    taints = [hold_taint(node.name)] if marks.hold else []
+    taints = [hold_taint(node.name)] if marks.has_hold_taint else []
     if marks.drain and marks.is_draining:
         return (*taints, Taint(DRAIN_TAINT, marks.drain.reason))
     if marks.is_going or marks.finishing or marks.kept_clear:

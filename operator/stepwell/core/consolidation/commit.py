@@ -190,12 +190,17 @@ class Committer:
 
     def _begin_trade(self, proposal: Proposal, new: list[NodeInfo]) -> None:
         """The old nodes share the trade's saving in proportion to their prices."""
-        going, saving = proposal.going, max(0, proposal.saving)
+        going, saving, held = proposal.going, max(0, proposal.saving), self._rehearsal.held
         trade = Trade(
             self._facts(going),
             self._fleet.now,
             going=tuple(each.node.name for each in going),
-            coming=tuple(Coming(each.state.name, each.info.zone) for each in proposal.coming),
+            coming=tuple(
+                Coming(
+                    each.state.name, each.info.zone, dict(info.planned_pods) if info in held else {}
+                )
+                for each, info in zip(proposal.coming, new, strict=True)
+            ),
             saving=round(saving, 6) or None,
             fills_gaps=proposal.fills_gaps,
         )

@@ -8,7 +8,7 @@ from stepwell.core.consolidation import eviction_price
 from stepwell.core.disruption.candidates import Candidate
 from stepwell.core.disruption.trades import ceiling, hourly_cost
 from stepwell.core.model.disruption import Destination, DisruptionReason
-from stepwell.core.model.search import Standing, Stillness
+from stepwell.core.model.search import Filling, Standing, Stillness
 from stepwell.core.provisioning.offerings import Offering
 from stepwell.core.provisioning.valuation import Valuation
 from stepwell.core.scheduling.node_info import NodeInfo
@@ -40,6 +40,7 @@ class Proposal(NamedTuple):
     merit: float  # the waste that it removes, for the price of its evictions
     wait: float  # until the saving has earned that price
     earned_at: float
+    fillings: Sequence[Filling] = ()  # the solver's, for the new nodes
 
     @property
     def going(self) -> list[Candidate]:
@@ -67,7 +68,8 @@ class Proposal(NamedTuple):
 
     def as_standing(self) -> Standing:
         going = {move.candidate.node.name: move.destination for move in self.moves}
-        return Standing(going, tuple(each.info.name for each in self.coming), self.fills_gaps)
+        coming = tuple(each.info.name for each in self.coming)
+        return Standing(going, coming, self.fills_gaps, self.fillings)
 
 
 class _Account(NamedTuple):
@@ -95,7 +97,12 @@ class Appraiser:
         self._accounts: dict[NodeInfo, _Account] = {}
 
     def propose(
-        self, moves: Sequence[Move], coming: Sequence[Offering] = (), *, fills_gaps: bool = False
+        self,
+        moves: Sequence[Move],
+        coming: Sequence[Offering] = (),
+        *,
+        fills_gaps: bool = False,
+        fillings: Sequence[Filling] = (),
     ) -> Proposal | None:
         """None for a trade that does not pay, or that buys a node like one that it gives back."""
         if not coming:
@@ -103,10 +110,11 @@ class Appraiser:
             return self._appraised(moves, (), False, price)
         cost = sum(hourly_cost(each.info) for each in coming)
         groups = {move.candidate.state for move in moves}
-        if cost > ceiling(moves) or any(each.state in groups for each in coming):
+        if cost > ceiling(moves) or (len(coming) == 1 and coming[0].state in groups):
             return None
         worth = sum(move.candidate.worth for move in moves)
-        return self._appraised(moves, coming, fills_gaps, worth - cost if cost < math.inf else 0)
+        saving = worth - cost if cost < math.inf else 0
+        return self._appraised(moves, coming, fills_gaps, saving)._replace(fillings=fillings)
 
     def rank(self, proposal: Proposal) -> tuple[bool, bool, float, int, float]:
         """Lower is first. Marked nodes keep their turn, and pods go down the ladder last."""

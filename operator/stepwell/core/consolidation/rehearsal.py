@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from stepwell.core.consolidation.gaps import Gaps
 from stepwell.core.consolidation.proposals import Proposal
 from stepwell.core.disruption.candidates import Candidate
-from stepwell.core.disruption.reschedule import try_reschedule
+from stepwell.core.disruption.reschedule import Held, try_reschedule
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
 from stepwell.core.model.pods import Pod
@@ -18,7 +18,13 @@ from stepwell.core.scheduling.node_info import NodeInfo, Origin, by_group
 
 class Rehearsal:
     def __init__(
-        self, ledger: Ledger, gaps: Gaps, offerings: Offerings, empty: Iterable[Candidate]
+        self,
+        ledger: Ledger,
+        gaps: Gaps,
+        offerings: Offerings,
+        empty: Iterable[Candidate],
+        *,
+        may_hold: bool,
     ) -> None:
         """`empty` are the nodes that go unless some move needs them."""
         self._ledger = ledger
@@ -29,6 +35,8 @@ class Rehearsal:
         # A trade that was called off leaves its nodes behind. The next one uses those first.
         self._spares = by_group(info for info in (*self._idle, *upcoming) if ledger.is_open(info))
         self._owed: Counter[str] = Counter()
+        self._may_hold = may_hold
+        self.held: set[NodeInfo] = set()  # the new nodes that only a hold would fill as planned
 
     def keep_room_for(self, candidate: Candidate) -> None:
         """For a marked node that this pass does not examine."""
@@ -90,7 +98,7 @@ class Rehearsal:
     ) -> list[NodeInfo] | Blocker | None:
         idle = {info for info in self._idle if not info.planned_pods}
 
-        def attempt(avoid: set[NodeInfo]) -> Pod | None:
+        def attempt(avoid: set[NodeInfo], held: Held = {}) -> Pod | None:
             sources = {move.candidate.info: move.destination for move in proposal.moves}
             return try_reschedule(
                 self._ledger,
@@ -99,16 +107,32 @@ class Rehearsal:
                 fills_gaps=proposal.fills_gaps,
                 cautious=cautious,
                 avoid=avoid,
+                held=held,
             )
 
         stranded = attempt(avoid=idle)
         if not stranded:
             return new if all(info.planned_pods for info in new) else None
+        if self._can_be_held(proposal) and not attempt(
+            idle, dict(zip(new, proposal.fillings, strict=True))
+        ):
+            self.held.update(new)
+            return new
         source = proposal.going[0].info
         better = {info for info in idle if is_near and not new and _is_better(info, source)}
         if better and not attempt(avoid=idle - better) and _is_worth_keeping(better, source):
             return new
         return blockers.PodFitsNowhere(stranded)
+
+    def _can_be_held(self, proposal: Proposal) -> bool:
+        """A successor with rules about other pods might wait on one that has yet to be evicted."""
+        pods = (pod for each in proposal.going for pod in each.node.workloads)
+        return (
+            self._may_hold
+            and len(proposal.fillings) > 1
+            and all(each.state.group.scale_up.hold == "Auto" for each in proposal.coming)
+            and not any(pod.shape.rules for pod in pods)
+        )
 
 
 def _is_better(idle: NodeInfo, source: NodeInfo) -> bool:

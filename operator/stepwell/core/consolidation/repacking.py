@@ -13,8 +13,8 @@ from stepwell.core.disruption.reschedule import may_move
 from stepwell.core.disruption.trades import ceiling, hourly_cost
 from stepwell.core.model.pods import Pod, Shape
 from stepwell.core.model.resources import Resources
-from stepwell.core.model.search import Quotes
-from stepwell.core.packing.solve import pack_quickly
+from stepwell.core.model.search import Quote, Quotes
+from stepwell.core.packing.solve import pack_quickly, solve
 from stepwell.core.provisioning.offerings import Offering, Offerings
 from stepwell.core.provisioning.provisioner import Provisioner
 from stepwell.core.scheduling.demand import classes, count_unplaced
@@ -25,6 +25,7 @@ from stepwell_providers.values import ATTACHMENTS
 _ASKED_AGAIN_AFTER = 6 * 3600
 # A trade of this many pods uses up as much of a pass's effort as one more trade.
 _PODS_TO_A_TRADE = 10
+_SOLVED_FROM = 6
 
 
 class Repacker:
@@ -44,37 +45,35 @@ class Repacker:
         self._earlier = earlier
         self._effort_left = effort
         self._period = now // _ASKED_AGAIN_AFTER
-        self.quotes: dict[Hashable, tuple[str, ...]] = {}
+        self.quotes: dict[Hashable, Quote] = {}
         self.ran_out_of_effort = False
 
-    def quote(self, moves: Sequence[Move]) -> list[Offering] | None:
+    def quote(self, moves: Sequence[Move]) -> Quote:
         """The nodes to buy, if those would pay. All the moves are from one tier, and alike."""
         pods = frozenset(move.candidate.node.tenancy for move in moves)
         key = moves[0].destination, self._period, self._stock.digest, pods
-        names = self._earlier.get(key)
-        if names is None and (names := self._ask(moves)) is None:
+        quote = self._earlier.get(key)
+        if quote is None and (quote := self._ask(moves)) is None:
             self.ran_out_of_effort = True
-            return None
-        self.quotes[key] = names
-        return self._stock.named(names)
+            return Quote()
+        self.quotes[key] = quote
+        return quote
 
-    def _ask(self, moves: Sequence[Move]) -> tuple[str, ...] | None:
+    def _ask(self, moves: Sequence[Move]) -> Quote | None:
         """None if the pass has no effort left."""
         most, pods = ceiling(moves), [pod for m in moves for pod in m.candidate.node.workloads]
         suitable = [each for each in self._stock.on_sale if _suits(each, moves, most)]
         if not (suitable and _could_pay(pods, suitable, most)):
-            return ()
+            return Quote()
         if self._effort_left <= 0:
             return None
         self._effort_left -= 1 + len(pods) // _PODS_TO_A_TRADE
-        coming = self._tightest_packing(moves, pods, suitable)
-        pays = sum(hourly_cost(each.info) for each in coming) <= most
-        return tuple(each.info.name for each in coming) if pays else ()
+        return self._tightest_packing(moves, pods, suitable)
 
     def _tightest_packing(
         self, moves: Sequence[Move], pods: list[Pod], suitable: list[Offering]
-    ) -> list[Offering]:
-        """Empty if some pod fits on none. The ledger is left as it was."""
+    ) -> Quote:
+        """Empty if some pod fits on none, or it does not pay. The ledger is left as it was."""
         ledger, (source, destination) = self._ledger, moves[0]
         checkpoint, start = ledger.checkpoint(), len(ledger.infos)
 
@@ -84,15 +83,23 @@ class Repacker:
         for move in moves:
             ledger.vacate(move.candidate.info)
         demands = classes(pods, ledger)
-        Provisioner(ledger, self._offerings, nowhere, allow, pack_quickly).provision(demands)
+        Provisioner(
+            ledger,
+            self._offerings,
+            nowhere,
+            allow,
+            solve if len(moves) >= _SOLVED_FROM else pack_quickly,
+        ).provision(demands)
         by_place = {(each.state, each.info.zone): each for each in suitable}
         infos = [] if count_unplaced(demands) else ledger.planned_nodes(start)
+        coming = [by_place[info.state, info.zone].info for info in infos if info.state]
+        quote = Quote(tuple(i.name for i in coming), tuple(dict(i.planned_pods) for i in infos))
         ledger.rollback(checkpoint)
-        return [by_place[info.state, info.zone] for info in infos if info.state]
+        return quote if sum(map(hourly_cost, coming)) <= ceiling(moves) else Quote()
 
 
 def _suits(offering: Offering, moves: Sequence[Move], most: float) -> bool:
-    is_alike = any(move.candidate.state is offering.state for move in moves)
+    is_alike = len(moves) == 1 and moves[0].candidate.state is offering.state
     return not is_alike and hourly_cost(offering.info) <= most and moves[0].may_buy(offering)
 
 

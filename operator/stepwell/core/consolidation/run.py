@@ -67,7 +67,7 @@ class Consolidation:
         self._methods = Methods(
             fleet, ledger, gaps, stock, valuation, self._appraiser, self._repacker
         )
-        self._rehearsal = Rehearsal(ledger, gaps, offerings, eligible.empty)
+        self._rehearsal = Rehearsal(ledger, gaps, offerings, eligible.empty, may_hold=options.hold)
         self._committer = Committer(fleet, ledger, limits, self._appraiser, self._rehearsal)
 
     def run(self) -> Consolidated:

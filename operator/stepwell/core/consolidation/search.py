@@ -27,9 +27,9 @@ from stepwell.core.state.fleet import Fleet
 # The gaps may not take every pod that would fit alone, so larger nodes are proposed too.
 _SIZES_TO_SHRINK_TO = 4
 # How many of a pool's most wasteful nodes the solver repacks together.
-_SET_SIZES = (2, 3, 4, 6)
+_SET_SIZES = (2, 3, 4, 6, 10, 16)
 # A larger set nearly always repacks onto one node fewer, which is not worth so many evictions.
-_MOST_PODS_IN_A_SET = 64
+_MOST_PODS_IN_A_SET = 100
 
 
 class Methods:
@@ -67,11 +67,13 @@ class Methods:
     ) -> list[Proposal]:
         named = {each.node.name: each for each in candidates}
         proposals = []
-        for going, names, fills_gaps in standing:
+        for going, names, fills_gaps, fillings in standing:
             moves = [Move(named[name], to) for name, to in going.items() if name in named]
             is_allowed = all(move in self._trade_moves(move.candidate) for move in moves)
             if len(moves) == len(going) and is_allowed and (coming := self._stock.named(names)):
-                proposals.append(self._appraiser.propose(moves, coming, fills_gaps=fills_gaps))
+                proposals.append(
+                    self._appraiser.propose(moves, coming, fills_gaps=fills_gaps, fillings=fillings)
+                )
         return list(filter(None, proposals))
 
     # Where a node's pods may go.
@@ -145,8 +147,9 @@ class Methods:
         waste = sum(self._appraiser.waste(move.candidate) for move in moves)
         if not (moves[0].climbs or (self._is_wasteful(moves) and self._is_ripe(moves, waste))):
             return
-        if coming := self._repacker.quote(moves):
-            yield self._appraiser.propose(moves, coming)
+        names, fillings = self._repacker.quote(moves)
+        if coming := self._stock.named(names):
+            yield self._appraiser.propose(moves, coming, fillings=fillings)
 
     def _merge(self, moves: Sequence[Move]) -> Iterator[Proposal | None]:
         """One new node takes the pods of several."""

@@ -13,7 +13,7 @@ from stepwell.core.disruption.candidates import Candidate
 from stepwell.core.disruption.headroom import vacant_spares
 from stepwell.core.disruption.lifecycle import QUIET_PERIOD, Lifecycle, Trigger
 from stepwell.core.disruption.limits import Limits
-from stepwell.core.disruption.reschedule import try_reschedule
+from stepwell.core.disruption.reschedule import Held, try_reschedule
 from stepwell.core.disruption.trades import OpenTrade, open_trades
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
@@ -29,6 +29,7 @@ from stepwell.core.state.orders import CLOCK_SKEW
 
 # A warned machine is terminated this long before the cloud would, so that it is not replaced.
 LAST_CALL = 10
+_AFTER_LOSING_ROOM = 60
 # The drains that are furthest along get the room and the allowances first.
 _PRECEDENCE = (Phase.EVICTING, Phase.QUIET, Phase.WAITING)
 
@@ -52,6 +53,7 @@ class Drains:
         self._now = fleet.now
         self._progress = Progress([], [])
         self._whole: dict[NodeInfo, OpenTrade] = {}  # the trades that have evicted nothing yet
+        self._held: dict[NodeInfo, Held] = {}  # by old node: the new ones that its trade holds
 
     def advance(self) -> Progress:
         drains = candidates.draining(self._ledger)
@@ -62,6 +64,9 @@ class Drains:
         )
         trades = open_trades(self._fleet, self._ledger, drains)
         self._whole = {info: each for each in trades if not each.begun for info in each.sources}
+        for each in trades:
+            each.stop_holding_if_a_pod_waits(self._fleet)
+            self._held |= dict.fromkeys(each.sources, each.held)
         for candidate, drain in sorted(drains, key=lambda pair: _PRECEDENCE.index(pair[1].phase)):
             if trade := self._whole.get(candidate.info):
                 self._step_trade(trade)
@@ -123,7 +128,9 @@ class Drains:
         others = {info for each in self._whole.values() if each is not trade for info in each.nodes}
         avoid = others.union(self._older_spares(trade.record.at))
         flaw = trade.flaw() or trade.plan_pods(self._ledger, avoid)
-        return (None, _Undo(flaw)) if flaw else None
+        # The drain that took its room has time to end, so that the two do not meet again and again.
+        cool_down = _AFTER_LOSING_ROOM if isinstance(flaw, blockers.PodNoLongerFits) else 0
+        return (None, _Undo(flaw, cool_down)) if flaw else None
 
     def _step_members(self, trade: OpenTrade) -> tuple[Candidate, _Undo] | None:
         for candidate, drain in trade.members:
@@ -178,7 +185,8 @@ class Drains:
         # Once pods have begun to move, the scheduler's choices count, and any room will do.
         has_begun = drain.phase is Phase.EVICTING
         destination = Destination.ANY_TIER if has_begun else drain.reason.traits.destination
-        stranded = try_reschedule(self._ledger, {info: destination})
+        held = self._held.get(info, {})
+        stranded = try_reschedule(self._ledger, {info: destination}, avoid=held, held=held)
         return blockers.PodNoLongerFits(stranded) if stranded else None
 
     # WAITING.
@@ -190,9 +198,10 @@ class Drains:
             return self._await_turn(candidate, drain, trade.is_ready)
         # Once a trade has begun, any room will do: the scheduler has mixed its pods with others'.
         destination = Destination.ANY_TIER if drain.trade else drain.reason.traits.destination
-        spares = self._older_spares(drain.since)
+        held = self._held.get(candidate.info, {})
+        avoid = [*self._older_spares(drain.since), *held]
         reschedule = partial(
-            try_reschedule, self._ledger, {candidate.info: destination}, avoid=spares
+            try_reschedule, self._ledger, {candidate.info: destination}, avoid=avoid, held=held
         )
         is_ready = reschedule() is None
         if not is_ready and reschedule(upcoming=True) is not None:

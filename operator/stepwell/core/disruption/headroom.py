@@ -45,8 +45,9 @@ def _steer_trades_past(spares: list[NodeInfo], ledger: Ledger) -> None:
     }
     in_the_way = {info for info in spares if any(info.priority <= tier for tier in traded_tiers)}
     for info in ledger.infos:
-        if info.status and info.status.marks.kept_clear != (info in in_the_way):
-            info.status.mark(kept_clear=info in in_the_way)
+        status, is_in_the_way = info.status, info in in_the_way
+        if status and not status.marks.bought_for and status.marks.kept_clear != is_in_the_way:
+            status.mark(kept_clear=is_in_the_way)
 
 
 def _find_spares(ledger: Ledger, offerings: Offerings, state: GroupState) -> list[NodeInfo]:

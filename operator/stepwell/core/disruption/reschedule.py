@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 from stepwell.core.model.disruption import Destination
 from stepwell.core.model.pods import Pod, Shape
+from stepwell.core.model.search import Filling
 from stepwell.core.provisioning.offerings import standing
 from stepwell.core.scheduling.capacity import Scoring
 from stepwell.core.scheduling.demand import Demand, classes, count_unplaced
 from stepwell.core.scheduling.ledger import Accept, Ledger
 from stepwell.core.scheduling.node_info import NodeInfo, Origin
 from stepwell_providers.values import CapacityType
+
+Held = Mapping[NodeInfo, Filling]
 
 
 class _Way(NamedTuple):
@@ -61,13 +65,15 @@ def try_reschedule(
     upcoming: bool = False,
     cautious: bool = False,
     avoid: Container[NodeInfo] = (),
+    held: Held = {},
 ) -> Pod | None:
     """Plan the nodes' pods elsewhere, or change nothing and return the pod that is stranded.
 
     The nodes drain one after another. `new` are the nodes that are bought for them, which take the
     pods first unless the trade `fills_gaps`. With `upcoming`, all that are on their way count too.
     The scheduler will place the pods in its own way and order, so with `cautious` they must also
-    fit when each goes to the emptiest node, largest first and smallest first.
+    fit when each goes to the emptiest node, largest first and smallest first. The `held` nodes
+    take the pods of their fillings before all that.
     """
     start = ledger.checkpoint()
 
@@ -83,7 +89,7 @@ def try_reschedule(
         ledger.rollback(start)
         is_packed = way.scoring is Scoring.MOST_ALLOCATED
         first = new.__contains__ if new and is_packed and not fills_gaps else is_preferred
-        return _move_all(ledger, sources, way, choices=(first, is_usable))
+        return _move_all(ledger, sources, way, held, choices=(first, is_usable))
 
     shapes = {pod.shape.key for info in sources if info.node for pod in info.node.workloads}
     # The plan that is kept is the last. It uses the fullest nodes, so that the emptier can go next.
@@ -100,7 +106,11 @@ def try_reschedule(
 
 
 def _move_all(
-    ledger: Ledger, sources: Mapping[NodeInfo, Destination], way: _Way, choices: Sequence[Accept]
+    ledger: Ledger,
+    sources: Mapping[NodeInfo, Destination],
+    way: _Way,
+    held: Held,
+    choices: Sequence[Accept],
 ) -> Pod | None:
     """A pod takes a node of the second choice only if none of the first has room."""
     for source in sources:
@@ -109,6 +119,10 @@ def _move_all(
         assert source.node
         ledger.vacate(source)
         demands = classes(source.node.workloads, ledger)
+        for (info, filling), demand in product(held.items(), demands):
+            if demand.shape.key in filling:
+                places = info.vacant_places(filling)[demand.shape.key]
+                ledger.fill_node(demand.shape, info, min(places, demand.unplaced()))
         move = partial(_move_alike, ledger, source, destination, way.scoring, choices)
         if stranded := _move(demands[::-1] if way.smallest_first else demands, move):
             return stranded

@@ -1,7 +1,7 @@
 """The trades under way, each put together again from the record that its nodes carry."""
 
 import math
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -11,11 +11,14 @@ from stepwell.core.disruption.reschedule import is_reserved, try_reschedule
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
 from stepwell.core.model.disruption import Coming, Destination, Drain, Phase, Trade
+from stepwell.core.model.search import Filling
 from stepwell.core.scheduling.ledger import Ledger
 from stepwell.core.scheduling.node_info import NodeInfo, Origin, by_group
 from stepwell.core.state.fleet import Fleet
 
 LEAST_SAVING = 0.05
+# A trade lets go of its nodes if a pod has waited for one of them for this long.
+_LONGEST_WAIT_FOR_A_PLACE = 10
 
 
 def hourly_cost(info: NodeInfo) -> float:
@@ -42,6 +45,7 @@ class OpenTrade:
     members: list[tuple[Candidate, Drain]]  # the nodes that have yet to go, in their order
     begun: bool
     nodes: list[NodeInfo] = field(default_factory=list)  # those that have come for it, or will
+    held: dict[NodeInfo, Filling] = field(default_factory=dict)  # all of those, or none
     is_judged: bool = False  # in this pass
     is_called_off: bool = False
 
@@ -66,15 +70,16 @@ class OpenTrade:
         most = ceiling([(each, drain.reason.traits.destination) for each, drain in self.members])
         return blockers.TradeNoLongerPays() if sum(map(hourly_cost, self.nodes)) > most else None
 
-    def plan_pods(self, ledger: Ledger, avoid: Container[NodeInfo]) -> Blocker | None:
+    def plan_pods(self, ledger: Ledger, avoid: Iterable[NodeInfo]) -> Blocker | None:
         """The cautious check is dear, so it is made only once the first eviction is near."""
         stranded = try_reschedule(
             ledger,
             self.sources,
-            new=self.nodes,
+            new=() if self.held else self.nodes,
             fills_gaps=self.record.fills_gaps,
             cautious=self.is_ready,
-            avoid=avoid,
+            avoid={*avoid, *self.held},
+            held=self.held,
         )
         return blockers.PodNoLongerFits(stranded) if stranded else None
 
@@ -85,22 +90,38 @@ class OpenTrade:
             for each, _ in self.members:
                 each.status.mark(called_off=self.record.id)
 
+    def stop_holding_if_a_pod_waits(self, fleet: Fleet) -> None:
+        """Its toleration may have been refused. The trade goes on for as long as its pods fit."""
+        waiting = [pod for info in self.held for pod in info.assigned]
+        due_at = min((pod.created for pod in waiting), default=math.inf) + _LONGEST_WAIT_FOR_A_PLACE
+        fleet.timers.requeue_at(due_at)
+        if fleet.now >= due_at:
+            self.held = {}
+
     def mark_nodes(self, ledger: Ledger) -> None:
         """Store how far it has got, and keep its new nodes for it."""
         if self.is_called_off:
             return
-        drains = [(each, each.status.marks.drain) for each, _ in self.members]
-        for each, drain in drains:
-            if self.begun and drain and drain.trade and not drain.trade.begun:
-                each.status.mark(drain=replace(drain, trade=replace(drain.trade, begun=True)))
-        is_waiting = not self.begun and all(d and d.phase is Phase.WAITING for _, d in drains)
+        drains = {e.status: e.status.marks.drain for e, _ in self.members if e.status.marks.drain}
+        is_moving = self.begun or any(drain.phase is Phase.EVICTING for drain in drains.values())
+        coming = tuple(c if self.held else replace(c, pods={}) for c in self.record.coming)
+        record = replace(self.record, coming=coming, begun=self.begun)
+        for status, drain in drains.items():
+            if self.begun and drain.trade != record:
+                status.mark(drain=replace(drain, trade=record))
+            if self.held and is_moving:
+                status.mark(kept_for={})  # or evicted pods would take its room, and not wait
         for info in self.nodes:
             ledger.close(info)
             info.needed = info.needed or blockers.TakesMovingPods()
-            if info.status and info.node and not info.assigned:
+            if info.status and info.node and (info in self.held or not info.assigned):
                 # The scheduler likes an empty node best, and would send other pods to it.
-                fill_last = is_waiting or self.record.fills_gaps
-                info.status.mark(bought_for=self.record.id, fill_last=fill_last)
+                info.status.mark(
+                    bought_for=self.record.id,
+                    fill_last=self.record.fills_gaps or not is_moving,
+                    kept_clear=not is_moving,
+                    kept_for=self.held.get(info) if is_moving else None,
+                )
 
 
 def open_trades(
@@ -120,14 +141,19 @@ def open_trades(
         _find_new_nodes(trades, ledger)
     for _, status in fleet.managed.values():
         if status.marks.bought_for:
-            status.mark(bought_for="", fill_last=False)
+            status.mark(bought_for="", fill_last=False, kept_clear=False)
+        if status.marks.kept_for is not None:
+            status.mark(kept_for=None)
     return trades
 
 
 def _find_new_nodes(trades: list[OpenTrade], ledger: Ledger) -> None:
     """An order does not say which machine is whose, so alike ones are shared out once they show."""
     unclaimed = by_group(
-        info for info in ledger.infos if info.origin is not Origin.PLANNED and ledger.is_open(info)
+        info
+        for info in ledger.infos
+        if info.origin is not Origin.PLANNED
+        if ledger.is_open(info) or (info.usable and _kept_for(info))
     )
     ids = {trade.record.id for trade in trades}
     for trade in trades:
@@ -141,13 +167,21 @@ def _find_new_nodes(trades: list[OpenTrade], ledger: Ledger) -> None:
             if infos:
                 trade.nodes.append(min(infos, key=_unlikelihood))
                 unclaimed[coming.group].remove(trade.nodes[-1])
+                if coming.pods:
+                    trade.held[trade.nodes[-1]] = coming.pods
 
 
 def _bought_for(info: NodeInfo) -> str:
     return info.node.marks.bought_for if info.node else ""
 
 
+def _kept_for(info: NodeInfo) -> Filling | None:
+    return info.node.marks.kept_for if info.node else None
+
+
 def _could_be(info: NodeInfo, coming: Coming, trade: OpenTrade) -> bool:
+    if coming.pods and _kept_for(info) not in (None, coming.pods):
+        return False
     if _bought_for(info) == trade.record.id:
         return True
     if trade.begun or (coming.zone and info.zone not in ("", coming.zone)):
@@ -159,7 +193,7 @@ def _could_be(info: NodeInfo, coming: Coming, trade: OpenTrade) -> bool:
     return node.ready_changed >= at - 1 and all(pod.bound_at >= at - 1 for pod in node.workloads)
 
 
-def _unlikelihood(info: NodeInfo) -> tuple[bool, bool, int, int]:
+def _unlikelihood(info: NodeInfo) -> tuple[bool, bool, bool, int, int]:
     is_for_waiting_pods = bool(info.assigned or (info.node and info.node.marks.hold))
     tenants = len(info.node.workloads) if info.node else 0
-    return is_for_waiting_pods, not _bought_for(info), tenants, info.index
+    return not _kept_for(info), is_for_waiting_pods, not _bought_for(info), tenants, info.index

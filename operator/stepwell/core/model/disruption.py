@@ -1,5 +1,6 @@
 """Why a node is taken away, how each reason is treated, and how far a drain has got."""
 
+from collections.abc import Mapping
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
@@ -91,6 +92,7 @@ class Coming(Struct, frozen=True, omit_defaults=True):
 
     group: str
     zone: str = ""  # empty if the cloud chooses
+    pods: Mapping[str, int] = {}  # by shape key, if it must be held for just these
 
 
 class Trade(Struct, frozen=True, rename="camel", omit_defaults=True):

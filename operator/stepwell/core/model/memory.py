@@ -3,6 +3,7 @@
 Stored values outlive releases: add fields with defaults, and never rename one.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -155,5 +156,6 @@ class Memory(Struct, frozen=True):
     purchase_cursor: int = 0  # where a backlog that is too long for one pass goes on
     demand: Sequence[DemandSample] = ()  # oldest first
     search: Search = Search()
+    toleration_refused_at: float = -math.inf
     advice: Advice = Advice()
     memo: Memo | None = None

@@ -48,10 +48,17 @@ class Marks(Struct, frozen=True, rename="camel", omit_defaults=True):
     labels: tuple[str, ...] = ()  # the keys that Stepwell added, and may take away
     cordoned: bool = False  # by Stepwell
     finishing: bool = False  # it is worth giving back, once its Jobs have finished
-    kept_clear: bool = False  # it is headroom, which the pods of a trade under way should pass by
+    kept_clear: bool = False  # evicted pods should pass it by: it is headroom, or a trade's
     fill_last: bool = False  # new pods should use the other nodes' room first
     bought_for: str = ""  # the ID of the trade under way whose pods it is to take
+    # While a trade moves its pods: those that alone may land there, by shape key. Its old nodes
+    # are kept for none.
+    kept_for: Mapping[str, int] | None = None
     called_off: str = ""  # the ID of a trade that turned out not to work for it
+
+    @property
+    def has_hold_taint(self) -> bool:
+        return self.hold is not None or self.kept_for is not None
 
     @property
     def is_going(self) -> bool:

@@ -1,7 +1,7 @@
 """What one search for savings tells the next. None of it is stored: losing it only delays."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -9,8 +9,17 @@ from msgspec import Struct
 from stepwell.core.model.disruption import Destination
 from stepwell.core.model.resources import Resources
 
-# For each trade that the solver has priced, the offerings to buy by name: none if it does not pay.
-Quotes = Mapping[Hashable, tuple[str, ...]]
+Filling = Mapping[str, int]  # one node's pods, by shape key
+
+
+class Quote(NamedTuple):
+    """The solver's nodes for a trade: none if it does not pay."""
+
+    coming: tuple[str, ...] = ()  # offerings, by name
+    fillings: tuple[Filling, ...] = ()
+
+
+Quotes = Mapping[Hashable, Quote]
 
 
 class Standing(NamedTuple):
@@ -19,6 +28,7 @@ class Standing(NamedTuple):
     going: Mapping[str, Destination]  # by the node's name
     coming: tuple[str, ...]  # offerings, by name
     fills_gaps: bool
+    fillings: Sequence[Filling]
 
 
 class Stillness(NamedTuple):

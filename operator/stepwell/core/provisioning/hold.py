@@ -61,6 +61,9 @@ class HoldPass:
         if self._snapshot.options.hold:
             self._count_the_late()
         guests = {info: self._guests(info) for info in self._held}
+        for info in self._ledger.infos:
+            if info.planned_pods and info.node and info.node.marks.kept_for:
+                guests[info] = info.planned_pods
         tolerations = missing_tolerations(guests, self._demands, self._progress)
         return Holding(tolerations, self._awaited, self._lost)
 

@@ -32,6 +32,7 @@ class _Place(NamedTuple):
 
 def honour(fleet: Fleet, ledger: Ledger, demands: Mapping[str, Demand]) -> None:
     """Plan pods on held nodes, then on every other promised node."""
+    _seat_successors(ledger, demands)
     places = _Places(demands)
     unheld: dict[str, list[NodeInfo]] = defaultdict(list)
     holds: dict[str, Counter[_Filling]] = defaultdict(Counter)
@@ -48,6 +49,17 @@ def honour(fleet: Fleet, ledger: Ledger, demands: Mapping[str, Demand]) -> None:
         if state.memory.promises:
             _hand_out(places, unheld[name], _outstanding(state.memory.promises, holds[name]))
     places.fill(ledger, Progress(fleet, ledger.infos))
+
+
+def _seat_successors(ledger: Ledger, demands: Mapping[str, Demand]) -> None:
+    """A node that a trade holds takes the pods that it is kept for, and no others."""
+    for info in ledger.infos:
+        if info.node and (filling := info.node.marks.kept_for) is not None:
+            for key, places in info.vacant_places(filling).items():
+                if (demand := demands.get(key)) and ledger.is_open(info) and not demand.obstacle:
+                    waiting = sum(not pod.node for pod in demand.pods) - ledger.placed[key]
+                    ledger.fill_node(demand.shape, info, min(places, waiting))
+            ledger.close(info)
 
 
 class _Places:

@@ -109,7 +109,7 @@ def _new(
 
 def _is_settled(info: NodeInfo) -> bool:
     marks = info.node.marks if info.node else None
-    open_to_all = marks is not None and not marks.hold and not marks.drain
+    open_to_all = marks is not None and not marks.has_hold_taint and not marks.drain
     return info.origin is Origin.EXISTING and info.usable and open_to_all
 
 

@@ -92,6 +92,11 @@ class NodeInfo:
         fewer = all(n <= self.promised.get(key, 0) for key, n in assigned.items())
         return self.promised if fewer else dict(assigned)
 
+    def vacant_places(self, filling: Mapping[str, int]) -> Counter[str]:
+        """The pods of a filling that are neither there nor planned there."""
+        bound = Counter(pod.shape.key for pod in self.bound_pods)
+        return Counter(filling) - bound - Counter(self.planned_pods)
+
     def domain(self, topology_key: str) -> str | None:
         if topology_key == HOSTNAME and self.node is None:
             return self.name
