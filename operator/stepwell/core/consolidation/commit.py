@@ -169,6 +169,8 @@ class Committer:
             self._lifecycle.begin(state, status, proposal.reason(move), saving=saving)
             self._limits.spend_pdbs(node)
             return None
+        if not self._rehearsal.held.isdisjoint(new) and self._is_a_trade_held():
+            return blockers.UnneededAndAwaitsTurn()
         to_buy = [
             (offering, info)
             for offering, info in zip(proposal.coming, new, strict=True)
@@ -187,6 +189,11 @@ class Committer:
             return blockers.AwaitsProbe(offering.state.name)
         self._begin_trade(proposal, new)
         return blockers.AwaitsPurchase(groups) if groups else blockers.AwaitsUpcomingNode()
+
+    def _is_a_trade_held(self) -> bool:
+        """Two at once would seat each other's pods, and each would then miss its own places."""
+        drains = (status.marks.drain for _, status in self._fleet.managed.values())
+        return any(drain and drain.trade and drain.trade.coming[0].pods for drain in drains)
 
     def _begin_trade(self, proposal: Proposal, new: list[NodeInfo]) -> None:
         """The old nodes share the trade's saving in proportion to their prices."""

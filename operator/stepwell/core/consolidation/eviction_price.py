@@ -12,13 +12,13 @@ from stepwell.core.model.pods import Pod
 # Each eviction costs this many USD, and what the pod is worth for this many hours.
 _FOR_ANY_POD, HOURS_OF_ITS_VALUE = 0.005, 1 / 6
 # A move that pays for its evictions within this many hours waits no longer than any other.
-_QUICK_PAYBACK = 1 / 3
+_QUICK_PAYBACK = 0.4
 LONGEST_WAIT = 36  # in usual waits: six hours by default
 
 
 def price_of(pods: Iterable[Pod], value: float = 0) -> float:
     """In USD. `value` is what the pods are worth together, in USD an hour."""
-    weights = [_dearness(pod) for pod in pods]
+    weights = [dearness(pod) for pod in pods]
     return sum(weights) * (_FOR_ANY_POD + HOURS_OF_ITS_VALUE * value / len(weights))
 
 
@@ -37,7 +37,7 @@ def _slowness(price: float, saving: float) -> float:
     return max(1, min(LONGEST_WAIT, payback / _QUICK_PAYBACK))
 
 
-def _dearness(pod: Pod) -> float:
+def dearness(pod: Pod) -> float:
     """1 for most pods. Each factor of a thousand in priority or deletion cost adds 1."""
     return 1 + (_digits(pod.shape.priority) + _digits(pod.users_deletion_cost)) / 3
 

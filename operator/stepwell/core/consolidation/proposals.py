@@ -37,7 +37,7 @@ class Proposal(NamedTuple):
     coming: Sequence[Offering]  # none for a removal
     fills_gaps: bool  # the new nodes hold only the pods that the others have no room for
     saving: float  # in USD an hour
-    merit: float  # the waste that it removes, for the price of its evictions
+    merit: float  # the waste that it removes for each eviction
     wait: float  # until the saving has earned that price
     earned_at: float
     fillings: Sequence[Filling] = ()  # the solver's, for the new nodes
@@ -77,6 +77,7 @@ class _Account(NamedTuple):
 
     price: float
     waste: float
+    evictions: float  # a dear pod counts as several
     to_evict: float
     to_move_back: float
 
@@ -126,10 +127,13 @@ class Appraiser:
     def promise(self, candidate: Candidate) -> float:
         """The merit of a move that removed all of the node's waste."""
         account = self._account(candidate)
-        return account.waste / account.to_evict
+        return account.waste / account.evictions
 
     def waste(self, candidate: Candidate) -> float:
         return self._account(candidate).waste
+
+    def still_since(self, candidate: Candidate) -> float:
+        return self._stillness[candidate.node.uid].since
 
     def markable_at(self, moves: Sequence[Move], saving: float) -> float:
         """When the nodes could be marked for a trade within their tier that saved so much."""
@@ -153,10 +157,10 @@ class Appraiser:
             since = max(each.node.created for each in going)
             wait = self._wait_to_move_back(moves, saving)
         else:
-            since = max(self._stillness[each.node.uid].since for each in going)
+            since = max(map(self.still_since, going))
             after = max(each.state.group.scale_down.after for each in going)
             wait = after * eviction_price.waits_within_a_tier(price, saving)
-        merit = min(saving, removed) / price
+        merit = min(saving, removed) / sum(account.evictions for account in accounts)
         return Proposal(moves, coming, fills_gaps, saving, merit, wait, since + wait)
 
     def _wait_to_move_back(self, moves: Sequence[Move], saving: float) -> float:
@@ -173,6 +177,7 @@ class Appraiser:
             self._accounts[info] = _Account(
                 price,
                 max(0, price - value),
+                sum(map(eviction_price.dearness, node.workloads)),
                 eviction_price.price_of(node.workloads, value),
                 eviction_price.price_of(node.workloads),
             )

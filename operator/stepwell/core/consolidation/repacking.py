@@ -14,7 +14,7 @@ from stepwell.core.disruption.trades import ceiling, hourly_cost
 from stepwell.core.model.pods import Pod, Shape
 from stepwell.core.model.resources import Resources
 from stepwell.core.model.search import Quote, Quotes
-from stepwell.core.packing.solve import pack_quickly, solve
+from stepwell.core.packing.solve import Packer, solve
 from stepwell.core.provisioning.offerings import Offering, Offerings
 from stepwell.core.provisioning.provisioner import Provisioner
 from stepwell.core.scheduling.demand import classes, count_unplaced
@@ -25,7 +25,7 @@ from stepwell_providers.values import ATTACHMENTS
 _ASKED_AGAIN_AFTER = 6 * 3600
 # A trade of this many pods uses up as much of a pass's effort as one more trade.
 _PODS_TO_A_TRADE = 10
-_SOLVED_FROM = 6
+_THOROUGH = 10  # times the effort of a quick packing
 
 
 class Repacker:
@@ -48,18 +48,18 @@ class Repacker:
         self.quotes: dict[Hashable, Quote] = {}
         self.ran_out_of_effort = False
 
-    def quote(self, moves: Sequence[Move]) -> Quote:
+    def quote(self, moves: Sequence[Move], packer: Packer) -> Quote:
         """The nodes to buy, if those would pay. All the moves are from one tier, and alike."""
         pods = frozenset(move.candidate.node.tenancy for move in moves)
-        key = moves[0].destination, self._period, self._stock.digest, pods
+        key = moves[0].destination, self._period, self._stock.digest, pods, packer
         quote = self._earlier.get(key)
-        if quote is None and (quote := self._ask(moves)) is None:
+        if quote is None and (quote := self._ask(moves, packer)) is None:
             self.ran_out_of_effort = True
             return Quote()
         self.quotes[key] = quote
         return quote
 
-    def _ask(self, moves: Sequence[Move]) -> Quote | None:
+    def _ask(self, moves: Sequence[Move], packer: Packer) -> Quote | None:
         """None if the pass has no effort left."""
         most, pods = ceiling(moves), [pod for m in moves for pod in m.candidate.node.workloads]
         suitable = [each for each in self._stock.on_sale if _suits(each, moves, most)]
@@ -67,11 +67,13 @@ class Repacker:
             return Quote()
         if self._effort_left <= 0:
             return None
-        self._effort_left -= 1 + len(pods) // _PODS_TO_A_TRADE
-        return self._tightest_packing(moves, pods, suitable)
+        self._effort_left -= (1 + len(pods) // _PODS_TO_A_TRADE) * (
+            _THOROUGH if packer is solve else 1
+        )
+        return self._tightest_packing(moves, pods, suitable, packer)
 
     def _tightest_packing(
-        self, moves: Sequence[Move], pods: list[Pod], suitable: list[Offering]
+        self, moves: Sequence[Move], pods: list[Pod], suitable: list[Offering], packer: Packer
     ) -> Quote:
         """Empty if some pod fits on none, or it does not pay. The ledger is left as it was."""
         ledger, (source, destination) = self._ledger, moves[0]
@@ -88,7 +90,7 @@ class Repacker:
             self._offerings,
             nowhere,
             allow,
-            solve if len(moves) >= _SOLVED_FROM else pack_quickly,
+            packer,
         ).provision(demands)
         by_place = {(each.state, each.info.zone): each for each in suitable}
         infos = [] if count_unplaced(demands) else ledger.planned_nodes(start)

@@ -18,6 +18,7 @@ from stepwell.core.model.disruption import Destination
 from stepwell.core.model.pods import Pod
 from stepwell.core.model.resources import total
 from stepwell.core.model.search import Standing
+from stepwell.core.packing.solve import pack_quickly, solve
 from stepwell.core.provisioning.offerings import Offering
 from stepwell.core.provisioning.valuation import Pool, Valuation
 from stepwell.core.scheduling import filters
@@ -26,10 +27,12 @@ from stepwell.core.state.fleet import Fleet
 
 # The gaps may not take every pod that would fit alone, so larger nodes are proposed too.
 _SIZES_TO_SHRINK_TO = 4
-# How many of a pool's most wasteful nodes the solver repacks together.
-_SET_SIZES = (2, 3, 4, 6, 10, 16)
-# A larger set nearly always repacks onto one node fewer, which is not worth so many evictions.
+# How many of a pool's most wasteful nodes are repacked together. The larger sets are worth a proper
+# search by the solver, which is dear. So they are only of nodes whose pods have long been the same.
+_QUICK_SETS, _THOROUGH_SETS, _STILL_FOR = (2, 3, 4), (6, 10, 16), 18
 _MOST_PODS_IN_A_SET = 100
+# A large enough set always has some saving, which is not worth evicting well-packed pods for.
+_LEAST_WASTE = 0.1
 
 
 class Methods:
@@ -141,13 +144,15 @@ class Methods:
             fills_gaps = not any(self._holding(node.workloads, [by_price[price]], move))
             yield self._appraiser.propose([move], [by_price[price]], fills_gaps=fills_gaps)
 
-    def _repack(self, moves: Sequence[Move]) -> Iterator[Proposal | None]:
+    def _repack(
+        self, moves: Sequence[Move], *, thorough: bool = False
+    ) -> Iterator[Proposal | None]:
         """New nodes take all their pods."""
         # Within a tier, no such trade saves more than the waste.
         waste = sum(self._appraiser.waste(move.candidate) for move in moves)
         if not (moves[0].climbs or (self._is_wasteful(moves) and self._is_ripe(moves, waste))):
             return
-        names, fillings = self._repacker.quote(moves)
+        names, fillings = self._repacker.quote(moves, solve if thorough else pack_quickly)
         if coming := self._stock.named(names):
             yield self._appraiser.propose(moves, coming, fillings=fillings)
 
@@ -165,14 +170,19 @@ class Methods:
         pools: dict[tuple[Pool, Destination, str], list[Move]] = defaultdict(list)
         for move in moves:
             info, state, _, node = move.candidate
-            if not any(pod.is_stepwell for pod in node.workloads):
+            is_worth_it = move.climbs or self._valuation.wasted_share(info) >= _LEAST_WASTE
+            if is_worth_it and not any(pod.is_stepwell for pod in node.workloads):
                 zone = info.zone if any(map(_is_zonal, node.workloads)) else ""
                 pools[self._valuation.pool(state), move.destination, zone].append(move)
         for pool in pools.values():
-            for size in _SET_SIZES:
-                pods = sum(len(move.candidate.node.workloads) for move in pool[:size])
-                if size <= len(pool) and (size == 2 or pods <= _MOST_PODS_IN_A_SET):
-                    yield from self._repack(pool[:size])
+            still = [move for move in pool if self._has_long_been_still(move.candidate)]
+            for members, sizes in ((pool, _QUICK_SETS), (still, _THOROUGH_SETS)):
+                for chosen in _first_few(members, sizes):
+                    yield from self._repack(chosen, thorough=members is still)
+
+    def _has_long_been_still(self, candidate: Candidate) -> bool:
+        wait = _STILL_FOR * candidate.state.group.scale_down.after
+        return self._has_come(self._appraiser.still_since(candidate) + wait)
 
     def _is_ripe(self, moves: Sequence[Move], best_saving: float) -> bool:
         """If even the best trade would have to wait, the search for one can wait too."""
@@ -199,6 +209,13 @@ class Methods:
                 for pod in pods
             ):
                 yield offering
+
+
+def _first_few(moves: list[Move], sizes: Sequence[int]) -> Iterator[list[Move]]:
+    for size in dict.fromkeys(min(size, len(moves)) for size in sizes):
+        pods = sum(len(move.candidate.node.workloads) for move in moves[:size])
+        if size == 2 or (size > 2 and pods <= _MOST_PODS_IN_A_SET):
+            yield moves[:size]
 
 
 def _is_zonal(pod: Pod) -> bool:
