@@ -209,7 +209,6 @@ class Committer:
                 for each, info in zip(proposal.coming, new, strict=True)
             ),
             saving=round(saving, 6) or None,
-            fills_gaps=proposal.fills_gaps,
         )
         worth = sum(each.worth for each in going)
         for move in proposal.moves:

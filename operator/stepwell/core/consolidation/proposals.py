@@ -35,7 +35,6 @@ class Move(NamedTuple):
 class Proposal(NamedTuple):
     moves: Sequence[Move]
     coming: Sequence[Offering]  # none for a removal
-    fills_gaps: bool  # the new nodes hold only the pods that the others have no room for
     saving: float  # in USD an hour
     merit: float  # the waste that it removes for each eviction
     wait: float  # until the saving has earned that price
@@ -69,7 +68,7 @@ class Proposal(NamedTuple):
     def as_standing(self) -> Standing:
         going = {move.candidate.node.name: move.destination for move in self.moves}
         coming = tuple(each.info.name for each in self.coming)
-        return Standing(going, coming, self.fills_gaps, self.fillings)
+        return Standing(going, coming, self.fillings)
 
 
 class _Account(NamedTuple):
@@ -102,20 +101,19 @@ class Appraiser:
         moves: Sequence[Move],
         coming: Sequence[Offering] = (),
         *,
-        fills_gaps: bool = False,
         fillings: Sequence[Filling] = (),
     ) -> Proposal | None:
         """None for a trade that does not pay, or that buys a node like one that it gives back."""
         if not coming:
             price = sum(self._account(move.candidate).price for move in moves)
-            return self._appraised(moves, (), False, price)
+            return self._appraised(moves, (), price)
         cost = sum(hourly_cost(each.info) for each in coming)
         groups = {move.candidate.state for move in moves}
         if cost > ceiling(moves) or (len(coming) == 1 and coming[0].state in groups):
             return None
         worth = sum(move.candidate.worth for move in moves)
         saving = worth - cost if cost < math.inf else 0
-        return self._appraised(moves, coming, fills_gaps, saving)._replace(fillings=fillings)
+        return self._appraised(moves, coming, saving)._replace(fillings=fillings)
 
     def rank(self, proposal: Proposal) -> tuple[bool, bool, float, int, float]:
         """Lower is first. Marked nodes keep their turn, and pods go down the ladder last."""
@@ -137,14 +135,14 @@ class Appraiser:
 
     def markable_at(self, moves: Sequence[Move], saving: float) -> float:
         """When the nodes could be marked for a trade within their tier that saved so much."""
-        best = self._appraised(moves, (), False, saving)
+        best = self._appraised(moves, (), saving)
         return best.earned_at - best.notice
 
     def is_near(self, markable_at: float) -> bool:
         return self._skip_waits or self._now >= markable_at - 1e-3
 
     def _appraised(
-        self, moves: Sequence[Move], coming: Sequence[Offering], fills_gaps: bool, saving: float
+        self, moves: Sequence[Move], coming: Sequence[Offering], saving: float
     ) -> Proposal:
         going = [move.candidate for move in moves]
         accounts = [self._account(each) for each in going]
@@ -161,7 +159,7 @@ class Appraiser:
             after = max(each.state.group.scale_down.after for each in going)
             wait = after * eviction_price.waits_within_a_tier(price, saving)
         merit = min(saving, removed) / sum(account.evictions for account in accounts)
-        return Proposal(moves, coming, fills_gaps, saving, merit, wait, since + wait)
+        return Proposal(moves, coming, saving, merit, wait, since + wait)
 
     def _wait_to_move_back(self, moves: Sequence[Move], saving: float) -> float:
         after = max(move.candidate.state.group.scale_down.move_back_after for move in moves)

@@ -10,7 +10,6 @@ from stepwell.core.disruption.reschedule import Held, try_reschedule
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
 from stepwell.core.model.pods import Pod
-from stepwell.core.model.resources import total
 from stepwell.core.provisioning.offerings import Offering, Offerings
 from stepwell.core.scheduling.ledger import Ledger
 from stepwell.core.scheduling.node_info import NodeInfo, Origin, by_group
@@ -20,7 +19,6 @@ class Rehearsal:
     def __init__(
         self,
         ledger: Ledger,
-        gaps: Gaps,
         offerings: Offerings,
         empty: Iterable[Candidate],
         *,
@@ -28,7 +26,7 @@ class Rehearsal:
     ) -> None:
         """`empty` are the nodes that go unless some move needs them."""
         self._ledger = ledger
-        self._gaps = gaps
+        self._gaps = Gaps(ledger)
         self._offerings = offerings
         self._idle = dict.fromkeys(each.info for each in empty)
         upcoming = (info for info in ledger.infos if info.origin is Origin.UPCOMING)
@@ -53,13 +51,10 @@ class Rehearsal:
         """
         if not proposal.coming and (stranded := self._gaps.too_large(proposal.going[0])):
             return blockers.PodFitsNowhere(max(stranded, key=lambda pod: pod.shape.bulk))
-        if proposal.fills_gaps and self._has_lost_its_gaps(proposal):
-            return None
         checkpoint = self._ledger.checkpoint()
         new = self._new_nodes(proposal, may_use_spares=is_near)
         outcome = None if new is None else self._place_pods(proposal, new, is_near, cautious)
-        takes_room = proposal.fills_gaps or not proposal.coming
-        if isinstance(outcome, list) and takes_room and self._owed and not is_due:
+        if isinstance(outcome, list) and not proposal.coming and self._owed and not is_due:
             outcome = outcome if self._ledger.has_in_all(self._owed) else blockers.RoomIsClaimed()
         if not isinstance(outcome, list):
             self._ledger.rollback(checkpoint)
@@ -68,12 +63,6 @@ class Rehearsal:
             self._ledger.close(info)
         self._gaps.forget()
         return outcome
-
-    def _has_lost_its_gaps(self, proposal: Proposal) -> bool:
-        """Many nodes count on the same few gaps, and a better move has usually taken them."""
-        [candidate], [offering] = proposal.going, proposal.coming
-        staying = total(pod.shape.requests for pod in self._gaps.too_large(candidate))
-        return not offering.info.has_room_for(staying)
 
     def _new_nodes(self, proposal: Proposal, *, may_use_spares: bool) -> list[NodeInfo] | None:
         """None if a maximum or a budget does not allow them."""
@@ -104,7 +93,6 @@ class Rehearsal:
                 self._ledger,
                 sources,
                 new=new,
-                fills_gaps=proposal.fills_gaps,
                 cautious=cautious,
                 avoid=avoid,
                 held=held,

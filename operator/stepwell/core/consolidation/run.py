@@ -6,7 +6,6 @@ from typing import NamedTuple
 from stepwell.core.consolidation import stillness
 from stepwell.core.consolidation.commit import Committer
 from stepwell.core.consolidation.eligibility import sort_out
-from stepwell.core.consolidation.gaps import Gaps
 from stepwell.core.consolidation.proposals import Appraiser, Proposal
 from stepwell.core.consolidation.rehearsal import Rehearsal
 from stepwell.core.consolidation.repacking import Repacker
@@ -60,14 +59,12 @@ class Consolidation:
         self._window = window_on(
             movable, earlier, self._appraiser, limits, most_pods=effort.pods, now=now
         )
-        gaps, stock = Gaps(ledger), Stock(fleet, offerings)
+        stock = Stock(fleet, offerings)
         self._repacker = Repacker(
             ledger, offerings, stock, earlier.quotes, effort=effort.trades, now=now
         )
-        self._methods = Methods(
-            fleet, ledger, gaps, stock, valuation, self._appraiser, self._repacker
-        )
-        self._rehearsal = Rehearsal(ledger, gaps, offerings, eligible.empty, may_hold=options.hold)
+        self._methods = Methods(fleet, ledger, stock, valuation, self._appraiser, self._repacker)
+        self._rehearsal = Rehearsal(ledger, offerings, eligible.empty, may_hold=options.hold)
         self._committer = Committer(fleet, ledger, limits, self._appraiser, self._rehearsal)
 
     def run(self) -> Consolidated:

@@ -6,30 +6,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
-from stepwell.core.consolidation.gaps import Gaps
 from stepwell.core.consolidation.merging import Merger
 from stepwell.core.consolidation.proposals import Appraiser, Move, Proposal
 from stepwell.core.consolidation.repacking import Repacker
 from stepwell.core.consolidation.stock import Stock
 from stepwell.core.disruption.candidates import Candidate
-from stepwell.core.disruption.reschedule import is_reserved, may_move
-from stepwell.core.disruption.trades import LEAST_SAVING, ceiling, hourly_cost
+from stepwell.core.disruption.reschedule import is_reserved
+from stepwell.core.disruption.trades import LEAST_SAVING
 from stepwell.core.model.disruption import Destination
 from stepwell.core.model.pods import Pod
-from stepwell.core.model.resources import total
 from stepwell.core.model.search import Standing
 from stepwell.core.packing.solve import pack_quickly, solve
-from stepwell.core.provisioning.offerings import Offering
 from stepwell.core.provisioning.valuation import Pool, Valuation
-from stepwell.core.scheduling import filters
 from stepwell.core.scheduling.ledger import Ledger
 from stepwell.core.state.fleet import Fleet
 
-# The gaps may not take every pod that would fit alone, so larger nodes are proposed too.
-_SIZES_TO_SHRINK_TO = 4
-# How many of a pool's most wasteful nodes are repacked together. The larger sets are worth a proper
-# search by the solver, which is dear. So they are only of nodes whose pods have long been the same.
-_QUICK_SETS, _THOROUGH_SETS, _STILL_FOR = (2, 3, 4), (6, 10, 16), 18
+# How many of a pool's most wasteful nodes are repacked together. The larger sets get the solver's
+# best, which is dear. So nearly all of those nodes must have been still, for so many times `after`.
+_QUICK_SETS, _THOROUGH_SETS = (2, 3, 4), (6, 10, 16)
+_NEARLY_ALL, _STILL_FOR = 0.8, 12
 _MOST_PODS_IN_A_SET = 100
 # A large enough set always has some saving, which is not worth evicting well-packed pods for.
 _LEAST_WASTE = 0.1
@@ -40,7 +35,6 @@ class Methods:
         self,
         fleet: Fleet,
         ledger: Ledger,
-        gaps: Gaps,
         stock: Stock,
         valuation: Valuation,
         appraiser: Appraiser,
@@ -48,16 +42,13 @@ class Methods:
     ) -> None:
         self._fleet = fleet
         self._ledger = ledger
-        self._gaps = gaps
         self._stock = stock
         self._valuation = valuation
         self._appraiser = appraiser
         self._repacker = repacker
 
     def for_one_node(self, candidate: Candidate) -> list[Proposal]:
-        trades = (
-            chain(self._shrink(move), self._repack([move])) for move in self._trade_moves(candidate)
-        )
+        trades = (self._repack([move]) for move in self._trade_moves(candidate))
         return list(filter(None, chain(self._remove(candidate), *trades)))
 
     def for_sets(self, candidates: Iterable[Candidate]) -> list[Proposal]:
@@ -70,13 +61,11 @@ class Methods:
     ) -> list[Proposal]:
         named = {each.node.name: each for each in candidates}
         proposals = []
-        for going, names, fills_gaps, fillings in standing:
+        for going, names, fillings in standing:
             moves = [Move(named[name], to) for name, to in going.items() if name in named]
             is_allowed = all(move in self._trade_moves(move.candidate) for move in moves)
             if len(moves) == len(going) and is_allowed and (coming := self._stock.named(names)):
-                proposals.append(
-                    self._appraiser.propose(moves, coming, fills_gaps=fills_gaps, fillings=fillings)
-                )
+                proposals.append(self._appraiser.propose(moves, coming, fillings=fillings))
         return list(filter(None, proposals))
 
     # Where a node's pods may go.
@@ -125,25 +114,6 @@ class Methods:
         for destination in destinations:
             yield self._appraiser.propose([Move(candidate, destination)])
 
-    def _shrink(self, move: Move) -> Iterator[Proposal | None]:
-        """Its pods fill the other nodes' gaps, and a smaller node takes the rest."""
-        (info, _, _, node), most = move.candidate, ceiling([move])
-        if move.climbs or not self._is_wasteful([move]):
-            return
-        staying = self._gaps.too_large(move.candidate)
-        if len(staying) == len(node.workloads):
-            return
-        cheaper = [o for o in self._by_price if hourly_cost(o.info) <= most and move.may_buy(o)]
-        suitable = list(self._holding(staying, cheaper, move))
-        if not (suitable and self._is_ripe([move], move.candidate.worth - suitable[0].price)):
-            return
-        # One zone of each group is enough: its own if it can be had, as its pods may need that.
-        suitable.sort(key=lambda each: (hourly_cost(each.info), each.info.zone != info.zone))
-        by_price = {hourly_cost(each.info): each for each in reversed(suitable)}
-        for price in sorted(by_price)[:_SIZES_TO_SHRINK_TO]:
-            fills_gaps = not any(self._holding(node.workloads, [by_price[price]], move))
-            yield self._appraiser.propose([move], [by_price[price]], fills_gaps=fills_gaps)
-
     def _repack(
         self, moves: Sequence[Move], *, thorough: bool = False
     ) -> Iterator[Proposal | None]:
@@ -176,6 +146,7 @@ class Methods:
                 pools[self._valuation.pool(state), move.destination, zone].append(move)
         for pool in pools.values():
             still = [move for move in pool if self._has_long_been_still(move.candidate)]
+            still = still if len(still) >= _NEARLY_ALL * len(pool) else []
             for members, sizes in ((pool, _QUICK_SETS), (still, _THOROUGH_SETS)):
                 for chosen in _first_few(members, sizes):
                     yield from self._repack(chosen, thorough=members is still)
@@ -191,24 +162,6 @@ class Methods:
     def _is_wasteful(self, moves: Sequence[Move]) -> bool:
         waste = sum(self._appraiser.waste(move.candidate) for move in moves)
         return waste >= LEAST_SAVING * sum(move.candidate.worth for move in moves) - 1e-9
-
-    @cached_property
-    def _by_price(self) -> list[Offering]:
-        return sorted(self._stock.on_sale, key=lambda each: hourly_cost(each.info))
-
-    def _holding(
-        self, pods: Sequence[Pod], offerings: Iterable[Offering], move: Move
-    ) -> Iterator[Offering]:
-        """Those of the offerings of which one node would take all these pods."""
-        requested, source = total(pod.shape.requests for pod in pods), move.candidate.info
-        for offering in offerings:
-            new = offering.info
-            if new.has_room_for(requested) and all(
-                not filters.placement_obstacle(pod.shape.placement, new)
-                and may_move(pod.shape, source, new, move.destination)
-                for pod in pods
-            ):
-                yield offering
 
 
 def _first_few(moves: list[Move], sizes: Sequence[int]) -> Iterator[list[Move]]:

@@ -61,7 +61,6 @@ def try_reschedule(
     sources: Mapping[NodeInfo, Destination],
     *,
     new: Collection[NodeInfo] = (),
-    fills_gaps: bool = False,
     upcoming: bool = False,
     cautious: bool = False,
     avoid: Container[NodeInfo] = (),
@@ -70,7 +69,7 @@ def try_reschedule(
     """Plan the nodes' pods elsewhere, or change nothing and return the pod that is stranded.
 
     The nodes drain one after another. `new` are the nodes that are bought for them, which take the
-    pods first unless the trade `fills_gaps`. With `upcoming`, all that are on their way count too.
+    pods first. With `upcoming`, all that are on their way count too.
     The scheduler will place the pods in its own way and order, so with `cautious` they must also
     fit when each goes to the emptiest node, largest first and smallest first. The `held` nodes
     take the pods of their fillings before all that.
@@ -82,13 +81,13 @@ def try_reschedule(
         return info in new or ((is_ready or upcoming) and info not in avoid)
 
     def is_preferred(info: NodeInfo) -> bool:
-        is_shunned = fills_gaps if info in new else info.status and info.status.marks.repels_softly
+        is_shunned = info not in new and info.status and info.status.marks.repels_softly
         return not is_shunned and is_usable(info)
 
     def attempt(way: _Way) -> Pod | None:
         ledger.rollback(start)
         is_packed = way.scoring is Scoring.MOST_ALLOCATED
-        first = new.__contains__ if new and is_packed and not fills_gaps else is_preferred
+        first = new.__contains__ if new and is_packed else is_preferred
         return _move_all(ledger, sources, way, held, choices=(first, is_usable))
 
     shapes = {pod.shape.key for info in sources if info.node for pod in info.node.workloads}

@@ -76,7 +76,6 @@ class OpenTrade:
             ledger,
             self.sources,
             new=() if self.held else self.nodes,
-            fills_gaps=self.record.fills_gaps,
             cautious=self.is_ready,
             avoid={*avoid, *self.held},
             held=self.held,
@@ -118,7 +117,7 @@ class OpenTrade:
                 # The scheduler likes an empty node best, and would send other pods to it.
                 info.status.mark(
                     bought_for=self.record.id,
-                    fill_last=self.record.fills_gaps or not is_moving,
+                    fill_last=not is_moving,
                     kept_clear=not is_moving,
                     kept_for=self.held.get(info) if is_moving else None,
                 )

@@ -103,7 +103,6 @@ class Trade(Struct, frozen=True, rename="camel", omit_defaults=True):
     going: tuple[str, ...]  # the nodes' names, in the order that they drain
     coming: tuple[Coming, ...]
     saving: float | None = None  # of the whole trade, in USD an hour
-    fills_gaps: bool = False  # the new nodes hold only the pods that the others have no room for
     begun: bool = False  # it has evicted a pod
 
 

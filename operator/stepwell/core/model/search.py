@@ -27,7 +27,6 @@ class Standing(NamedTuple):
 
     going: Mapping[str, Destination]  # by the node's name
     coming: tuple[str, ...]  # offerings, by name
-    fills_gaps: bool
     fillings: Sequence[Filling]
 
 

@@ -118,11 +118,6 @@ class NodeInfo:
         has = self.allocatable.get(name)
         return (r.unstated(name) if has is None else has) - used.get(name, 0)
 
-    def has_room_for(self, requests: r.Resources) -> bool:
-        """Whatever is planned there."""
-        used = self.used
-        return all(need <= self.free(name, used) for name, need in requests.items())
-
     def copy(self, name: str, origin: Origin) -> "NodeInfo":
         """Another empty node like this template."""
         return NodeInfo(
