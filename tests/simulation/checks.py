@@ -5,6 +5,8 @@ from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import replace
 
+import msgspec
+
 from stepwell.core.model.resources import total
 from stepwell.manifests.kinds import Kind
 from stepwell.simulator.scheduler import fits
@@ -33,6 +35,7 @@ class Checks:
         self.gaps = {}  # group: how it stood, and for how long Stepwell has left it so
         self.waited = {}  # pod: when it was last seen without a node
         self.tainted_at = {}
+        self.draining_at = 0  # when a node was last seen with a drain
         self.hold_progress = 0  # when a held node last turned Ready, or had a pod bound
         self.listed_nodes = None  # by the last live read, which a machine with no node is given
         self.busy_at = defaultdict(float)  # node: when it last changed, or a pod left it
@@ -74,6 +77,10 @@ class Checks:
     def _holds_end(self):
         hosts = {name: host for name, host in self.hosts.items() if host.alive and host.node.ready}
         held = {name: host for name, host in hosts.items() if taint(host, HOLD)}
+        if any(host.node.marks.drain for host in self.hosts.values() if host.alive):
+            self.draining_at = self.now
+        if self.now < self.draining_at + LAG:  # a trade's holds last for as long as it does
+            held = {name: host for name, host in held.items() if host.node.marks.hold}
         for host in held.values():
             bindings = (pod.bound_at for pod in tenants(host))
             self.hold_progress = max(self.hold_progress, host.node.ready_changed, *bindings)
@@ -178,6 +185,9 @@ class Checks:
         for host in self.hosts.values():
             settled = [p for p in host.pods if p.bound_at and p.bound_at < self.now - LAG]
             then = replace(host, used=total(p.shape.requests for p in settled))
+            if pod.shape.key in (host.node.marks.kept_for or ()):  # its successor is let in
+                taints = tuple(each for each in host.node.taints if each.key != HOLD)
+                then.node = msgspec.structs.replace(host.node, taints=taints)
             if host is not pod.host and fits(pod, then, ()):
                 return True
         return False

@@ -89,7 +89,8 @@ def _tidy(node: Node, fleet: Fleet, *, conflicted: bool) -> NodeChange | None:
         fleet.timers.requeue_at(forgotten_at)
         if fleet.now >= forgotten_at:
             marks = replace(marks, drain=None, unneeded_since=None)
-    marks = replace(marks, fill_last=False, bought_for="", kept_for=None)
+    if state not in fleet.loading:
+        marks = replace(marks, fill_last=False, bought_for="", kept_for=None)
     return change_to(node, marks, _kept_labels(node), marks.cordoned)
 
 

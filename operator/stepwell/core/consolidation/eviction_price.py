@@ -12,7 +12,7 @@ from stepwell.core.model.pods import Pod
 # Each eviction costs this many USD, and what the pod is worth for this many hours.
 _FOR_ANY_POD, HOURS_OF_ITS_VALUE = 0.005, 1 / 6
 # A move that pays for its evictions within this many hours waits no longer than any other.
-_QUICK_PAYBACK = 0.4
+_QUICK_PAYBACK = 1 / 3
 LONGEST_WAIT = 36  # in usual waits: six hours by default
 
 

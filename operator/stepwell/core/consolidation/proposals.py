@@ -103,7 +103,7 @@ class Appraiser:
         *,
         fillings: Sequence[Filling] = (),
     ) -> Proposal | None:
-        """None for a trade that does not pay, or that buys a node like one that it gives back."""
+        """None for a trade that does not pay, or whose one new node is like one that goes."""
         if not coming:
             price = sum(self._account(move.candidate).price for move in moves)
             return self._appraised(moves, (), price)

@@ -87,7 +87,7 @@ class Rehearsal:
     ) -> list[NodeInfo] | Blocker | None:
         idle = {info for info in self._idle if not info.planned_pods}
 
-        def attempt(avoid: set[NodeInfo], held: Held = {}) -> Pod | None:
+        def attempt(avoid: set[NodeInfo], held: Held | None = None) -> Pod | None:
             sources = {move.candidate.info: move.destination for move in proposal.moves}
             return try_reschedule(
                 self._ledger,

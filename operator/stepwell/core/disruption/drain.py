@@ -62,7 +62,11 @@ class Drains:
         self._waive_pacing(
             [each.node for each, drain in drains if drain.reason is DisruptionReason.GROUP_DELETED]
         )
-        trades = open_trades(self._fleet, self._ledger, drains)
+        trades = []
+        if self._fleet.loading:  # a trade's other nodes may be in a group that has yet to be read
+            drains = [(each, drain) for each, drain in drains if not drain.trade]
+        else:
+            trades = open_trades(self._fleet, self._ledger, drains)
         self._whole = {info: each for each in trades if not each.begun for info in each.sources}
         for each in trades:
             each.stop_holding_if_a_pod_waits(self._fleet)

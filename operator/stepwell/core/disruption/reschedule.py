@@ -64,7 +64,7 @@ def try_reschedule(
     upcoming: bool = False,
     cautious: bool = False,
     avoid: Container[NodeInfo] = (),
-    held: Held = {},
+    held: Held | None = None,
 ) -> Pod | None:
     """Plan the nodes' pods elsewhere, or change nothing and return the pod that is stranded.
 
@@ -88,7 +88,7 @@ def try_reschedule(
         ledger.rollback(start)
         is_packed = way.scoring is Scoring.MOST_ALLOCATED
         first = new.__contains__ if new and is_packed else is_preferred
-        return _move_all(ledger, sources, way, held, choices=(first, is_usable))
+        return _move_all(ledger, sources, way, held or {}, choices=(first, is_usable))
 
     shapes = {pod.shape.key for info in sources if info.node for pod in info.node.workloads}
     # The plan that is kept is the last. It uses the fullest nodes, so that the emptier can go next.

@@ -11,14 +11,13 @@ from stepwell.core.disruption.reschedule import is_reserved, try_reschedule
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
 from stepwell.core.model.disruption import Coming, Destination, Drain, Phase, Trade
+from stepwell.core.model.nodes import HOLD_PATIENCE
 from stepwell.core.model.search import Filling
 from stepwell.core.scheduling.ledger import Ledger
 from stepwell.core.scheduling.node_info import NodeInfo, Origin, by_group
 from stepwell.core.state.fleet import Fleet
 
 LEAST_SAVING = 0.05
-# A trade lets go of its nodes if a pod has waited for one of them for this long.
-_LONGEST_WAIT_FOR_A_PLACE = 10
 
 
 def hourly_cost(info: NodeInfo) -> float:
@@ -90,11 +89,11 @@ class OpenTrade:
                 each.status.mark(called_off=self.record.id)
 
     def stop_holding_if_a_pod_waits(self, fleet: Fleet) -> None:
-        """Its toleration may have been refused. The trade goes on for as long as its pods fit."""
+        """The trade then goes on as any other, for as long as its pods fit."""
         waiting = [pod for info in self.held for pod in info.assigned]
-        due_at = min((pod.created for pod in waiting), default=math.inf) + _LONGEST_WAIT_FOR_A_PLACE
+        due_at = min((pod.created for pod in waiting), default=math.inf) + HOLD_PATIENCE
         fleet.timers.requeue_at(due_at)
-        if fleet.now >= due_at:
+        if fleet.now >= due_at or any(pod.uid in fleet.unholdable for pod in waiting):
             self.held = {}
 
     def mark_nodes(self, ledger: Ledger) -> None:

@@ -38,6 +38,7 @@ class Fleet:
         self.timers = Timers(now)
         self.memo = Memo(memory.memo)
         self._snapshot = snapshot
+        self.unholdable = snapshot.unholdable
         self.nodes = NodeIndex(snapshot.nodes)
         self._labelled: dict[str | None, list[Node]] = defaultdict(list)
         for node in snapshot.nodes:
