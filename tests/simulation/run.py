@@ -16,11 +16,13 @@ from tests.simulation.checks import Checks
 from tests.simulation.facts import LAG, Violation, require, tenants
 from tests.simulation.faulty import PACE, Faults, FaultyProcess
 from tests.simulation.lagging import LaggingReads
-from tests.simulation.objects import PROVISION_TIMEOUT, local_volume
+from tests.simulation.objects import AFTER, PROVISION_TIMEOUT, local_volume
 
 # Longer than any of the scenarios' timers, back-offs aside.
 STILL = 330
-LONGEST_CALM = 3 * 3600
+# A small saving waits for up to 36 times `after`, and nothing is written meanwhile.
+AT_REST = 36 * AFTER + STILL
+LONGEST_CALM = 5 * 3600
 REDELIVERY = 5
 # How long a pod tolerates an unreachable node: 300 s, shortened as the other timers are.
 POD_EVICTION = 45
@@ -161,7 +163,7 @@ class Run:
         clock = self.world.clock
         deadline, began = clock.now + LONGEST_CALM, clock.now
         while clock.now < (
-            end := max(self.checks.wrote_at, self._backed_off_until(), began) + STILL
+            end := max(self.checks.wrote_at, self._backed_off_until(), began) + AT_REST
         ):
             require(clock.now < deadline, 14, "steady input still causes writes")
             self.wait(end - clock.now)

@@ -4,6 +4,7 @@ import pytest
 
 from stepwell.core.consolidation.eviction_price import LONGEST_WAIT
 from stepwell.core.model.groups import ScaleDown
+from stepwell.core.model.memory import Memory
 from stepwell.core.model.snapshot import Options
 from tests.core.scene import Scene, pods
 
@@ -83,3 +84,14 @@ def test_of_two_nodes_that_want_the_same_room_the_one_with_fewer_pods_gets_it():
     scene.node("main", "z", pods("few", 2, cpu=620))
     scene.more["options"] = Options(skip_waits=True)
     assert [each.node for each in scene.step().removals] == ["z"]
+
+
+def test_a_node_that_waits_only_for_its_jobs_keeps_its_mark_through_a_restart(scene):
+    scene.group("large", cpu=2100, price=0.11)
+    scene.group("small", price=0.1)
+    scene.node("large", "a", pods("report", 10, cpu=100, runs_to_completion=True))
+    scene.step()
+    scene.step(LONGEST_WAIT * AFTER)
+    assert scene.nodes["a"].marks.finishing
+    scene.memory = Memory(scene.memory.groups)
+    assert scene.step(1).node_changes == []

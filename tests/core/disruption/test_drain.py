@@ -265,3 +265,13 @@ def test_headroom_is_kept_on_a_new_spare_or_on_other_empty_nodes_whichever_is_ch
     scene.node("small", "a")
     scene.node("small", "b")
     assert scene.buys() == bought
+
+
+def test_a_pod_on_a_dead_node_does_not_count_beside_its_successor_towards_the_quarter(scene):
+    scene.group("main", scale_down=ScaleDown(after=0))
+    scene.node("main", "a", pods("web", 2, cpu=100))
+    scene.node("main", "b", pods("web", 2, cpu=100, do_not_disrupt=True))
+    scene.node("main", "dead", pods("web", cpu=100), ready=False)
+    scene.step()
+    scene.step(15)
+    assert len(scene.step(1).evictions) == 1

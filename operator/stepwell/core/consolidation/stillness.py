@@ -19,7 +19,7 @@ def follow(
 
 
 def _next(before: Stillness | None, node: Node, now: float) -> Stillness:
-    is_marked = node.marks.unneeded_since is not None
+    is_marked = node.marks.unneeded_since is not None or node.marks.finishing
     if before is None:
         # A mark outlives the process that made it, and shows that the wait was nearly over.
         return Stillness(node.requested, -math.inf if is_marked else now)

@@ -99,12 +99,18 @@ class Availability:
     def _will_last(self, node: Node) -> bool:
         _, status = self._fleet.managed.get(node.name, (None, None))
         drain = status.marks.drain if status else None
-        return node.ready and not (drain and drain.reason.traits.unstoppable)
+        is_doomed = drain and drain.reason.traits.unstoppable
+        return node.ready and not (is_doomed or self._fleet.has_lost_its_machine(node))
 
     def _replicas(self, pod: Pod) -> list[Pod]:
-        """Without those evicted earlier: a watch may show one of them beside its successor."""
-        evicted = self._recorded_before - {pod.uid}
-        return [each for each in self._pods[pod.controller] if each.uid not in evicted]
+        """Without the evicted and the lost: a watch may show one of them beside its successor."""
+        evicted, lasting = self._recorded_before, self._lasting_nodes
+        return [
+            each
+            for each in self._pods[pod.controller]
+            if each.uid == pod.uid
+            or (each.uid not in evicted and (not each.node or each.node in lasting))
+        ]
 
     def _is_only_replica(self, pod: Pod) -> bool:
         return len(self._pods[pod.controller]) == 1
