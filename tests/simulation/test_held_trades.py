@@ -50,6 +50,14 @@ def test_each_pod_moves_once_to_the_node_that_was_planned_for_it():
     assert max(app.downtime for app in apps) < 10
 
 
+def test_the_holds_last_until_the_last_successor_is_bound():
+    run, _ = four_for_three()
+    wait_until_held(run)
+    run.come_to_rest()
+    steps = [what[0] for _, what in run.story if what[0] in ("bound", "terminate")]
+    assert steps[-1] == "terminate"
+
+
 def test_a_group_that_allows_no_hold_is_left_as_it_is():
     run, apps = four_for_three(hold="Never")
     run.wait(3000)

@@ -13,8 +13,9 @@ from stepwell.core.disruption.candidates import Candidate
 from stepwell.core.disruption.headroom import vacant_spares
 from stepwell.core.disruption.lifecycle import QUIET_PERIOD, Lifecycle, Trigger
 from stepwell.core.disruption.limits import Limits
+from stepwell.core.disruption.open_trades import open_trades
 from stepwell.core.disruption.reschedule import Held, try_reschedule
-from stepwell.core.disruption.trades import OpenTrade, open_trades
+from stepwell.core.disruption.trades import OpenTrade
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
 from stepwell.core.model.disruption import Destination, DisruptionReason, Drain, Phase
@@ -53,7 +54,7 @@ class Drains:
         self._now = fleet.now
         self._progress = Progress([], [])
         self._whole: dict[NodeInfo, OpenTrade] = {}  # the trades that have evicted nothing yet
-        self._held: dict[NodeInfo, Held] = {}  # by old node: the new ones that its trade holds
+        self._trades: dict[NodeInfo, OpenTrade] = {}  # all of them, by each old node
 
     def advance(self) -> Progress:
         drains = candidates.draining(self._ledger)
@@ -70,7 +71,7 @@ class Drains:
         self._whole = {info: each for each in trades if not each.begun for info in each.sources}
         for each in trades:
             each.stop_holding_if_a_pod_waits(self._fleet)
-            self._held |= dict.fromkeys(each.sources, each.held)
+            self._trades |= dict.fromkeys(each.sources, each)
         for candidate, drain in sorted(drains, key=lambda pair: _PRECEDENCE.index(pair[1].phase)):
             if trade := self._whole.get(candidate.info):
                 self._step_trade(trade)
@@ -189,9 +190,12 @@ class Drains:
         # Once pods have begun to move, the scheduler's choices count, and any room will do.
         has_begun = drain.phase is Phase.EVICTING
         destination = Destination.ANY_TIER if has_begun else drain.reason.traits.destination
-        held = self._held.get(info, {})
+        held = self._held_for(info)
         stranded = try_reschedule(self._ledger, {info: destination}, avoid=held, held=held)
         return blockers.PodNoLongerFits(stranded) if stranded else None
+
+    def _held_for(self, old: NodeInfo) -> Held:
+        return self._trades[old].held if old in self._trades else {}
 
     # WAITING.
 
@@ -202,7 +206,7 @@ class Drains:
             return self._await_turn(candidate, drain, trade.is_ready)
         # Once a trade has begun, any room will do: the scheduler has mixed its pods with others'.
         destination = Destination.ANY_TIER if drain.trade else drain.reason.traits.destination
-        held = self._held.get(candidate.info, {})
+        held = self._held_for(candidate.info)
         avoid = [*self._older_spares(drain.since), *held]
         reschedule = partial(
             try_reschedule, self._ledger, {candidate.info: destination}, avoid=avoid, held=held
@@ -309,7 +313,8 @@ class Drains:
             self._progress.evictions.extend(self._limits.take_evictions(state, node, drain))
         if trade := self._whole.get(info):
             trade.begun = True
-        status.terminate_for = drain.reason if node.is_vacated else None
+        is_needed = info in self._trades and self._trades[info].awaits_a_successor(self._fleet)
+        status.terminate_for = drain.reason if node.is_vacated and not is_needed else None
         return None
 
     def _keep_room_for_successors(self, node: Node) -> None:

@@ -1,4 +1,4 @@
-"""The trades under way, each put together again from the record that its nodes carry."""
+"""What a trade must save, and one that is under way."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -10,11 +10,11 @@ from stepwell.core.disruption.candidates import Candidate
 from stepwell.core.disruption.reschedule import is_reserved, try_reschedule
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
-from stepwell.core.model.disruption import Coming, Destination, Drain, Phase, Trade
+from stepwell.core.model.disruption import Destination, Drain, Phase, Trade
 from stepwell.core.model.nodes import HOLD_PATIENCE
 from stepwell.core.model.search import Filling
 from stepwell.core.scheduling.ledger import Ledger
-from stepwell.core.scheduling.node_info import NodeInfo, Origin, by_group
+from stepwell.core.scheduling.node_info import NodeInfo, Origin
 from stepwell.core.state.fleet import Fleet
 
 LEAST_SAVING = 0.05
@@ -96,6 +96,16 @@ class OpenTrade:
         if fleet.now >= due_at or any(pod.uid in fleet.unholdable for pod in waiting):
             self.held = {}
 
+    def awaits_a_successor(self, fleet: Fleet) -> bool:
+        """Its holds end with its last old node, which must therefore stay until all are seated."""
+        shapes = {key for filling in self.held.values() for key in filling}
+        created = (
+            [pod.created for pod in fleet.pending if pod.shape.key in shapes] if shapes else []
+        )
+        until = max(created, default=-math.inf) + HOLD_PATIENCE
+        fleet.timers.requeue_at(until)
+        return fleet.now < until
+
     def mark_nodes(self, ledger: Ledger) -> None:
         """Store how far it has got, and keep its new nodes for it."""
         if self.is_called_off:
@@ -120,78 +130,3 @@ class OpenTrade:
                     kept_clear=not is_moving,
                     kept_for=self.held.get(info) if is_moving else None,
                 )
-
-
-def open_trades(
-    fleet: Fleet, ledger: Ledger, drains: Iterable[tuple[Candidate, Drain]]
-) -> list[OpenTrade]:
-    """The oldest first, each with its new nodes. `mark_nodes` gives those their marks back."""
-    by_id: dict[tuple[float, str], OpenTrade] = {}
-    for candidate, drain in drains:
-        if (record := drain.trade) and candidate.node.name in record.going:
-            trade = by_id.setdefault((record.at, record.id), OpenTrade(record, [], begun=False))
-            trade.members.append((candidate, drain))
-            trade.begun |= record.begun
-    trades = [by_id[key] for key in sorted(by_id)]
-    for trade in trades:
-        trade.members.sort(key=lambda member: trade.record.going.index(member[0].node.name))
-    if trades:
-        _find_new_nodes(trades, ledger)
-    for _, status in fleet.managed.values():
-        if status.marks.bought_for:
-            status.mark(bought_for="", fill_last=False, kept_clear=False)
-        if status.marks.kept_for is not None:
-            status.mark(kept_for=None)
-    return trades
-
-
-def _find_new_nodes(trades: list[OpenTrade], ledger: Ledger) -> None:
-    """An order does not say which machine is whose, so alike ones are shared out once they show."""
-    unclaimed = by_group(
-        info
-        for info in ledger.infos
-        if info.origin is not Origin.PLANNED
-        if ledger.is_open(info) or (info.usable and _kept_for(info))
-    )
-    ids = {trade.record.id for trade in trades}
-    for trade in trades:
-        others = ids - {trade.record.id}
-        for coming in trade.record.coming:
-            infos = [
-                info
-                for info in unclaimed[coming.group]
-                if _bought_for(info) not in others and _could_be(info, coming, trade)
-            ]
-            if infos:
-                trade.nodes.append(min(infos, key=_unlikelihood))
-                unclaimed[coming.group].remove(trade.nodes[-1])
-                if coming.pods:
-                    trade.held[trade.nodes[-1]] = coming.pods
-
-
-def _bought_for(info: NodeInfo) -> str:
-    return info.node.marks.bought_for if info.node else ""
-
-
-def _kept_for(info: NodeInfo) -> Filling | None:
-    return info.node.marks.kept_for if info.node else None
-
-
-def _could_be(info: NodeInfo, coming: Coming, trade: OpenTrade) -> bool:
-    if coming.pods and _kept_for(info) not in (None, coming.pods):
-        return False
-    if _bought_for(info) == trade.record.id:
-        return True
-    if trade.begun or (coming.zone and info.zone not in ("", coming.zone)):
-        return False
-    node, at = info.node, trade.record.at
-    if node is None or info.origin is Origin.UPCOMING:
-        return True
-    # The API server rounds its times down to the second.
-    return node.ready_changed >= at - 1 and all(pod.bound_at >= at - 1 for pod in node.workloads)
-
-
-def _unlikelihood(info: NodeInfo) -> tuple[bool, bool, bool, int, int]:
-    is_for_waiting_pods = bool(info.assigned or (info.node and info.node.marks.hold))
-    tenants = len(info.node.workloads) if info.node else 0
-    return not _kept_for(info), is_for_waiting_pods, not _bought_for(info), tenants, info.index

@@ -38,7 +38,7 @@ class Fleet:
         self.timers = Timers(now)
         self.memo = Memo(memory.memo)
         self._snapshot = snapshot
-        self.unholdable = snapshot.unholdable
+        self.pending, self.unholdable = snapshot.pending, snapshot.unholdable
         self.nodes = NodeIndex(snapshot.nodes)
         self._labelled: dict[str | None, list[Node]] = defaultdict(list)
         for node in snapshot.nodes:
@@ -64,7 +64,7 @@ class Fleet:
     @cached_property
     def preferred(self) -> set[str]:
         """The groups that a pending pod ranks above the ladder."""
-        return {name for pod in self._snapshot.pending for name in pod.shape.prefer}
+        return {name for pod in self.pending for name in pod.shape.prefer}
 
     @cached_property
     def local_claims(self) -> Mapping[str, list[str]]:
