@@ -48,6 +48,27 @@ def test_the_fleet_climbs_back_to_spot_and_is_emptied_when_its_workload_goes(lab
     assert not any(lab.cloud.desired(lane[g]) for lane in lanes for g in ("spot", "on-demand"))
 
 
+@pytest.mark.extended
+def test_a_tight_repacking_moves_each_pod_once_to_the_node_that_is_held_for_it(lab):
+    lane = Lane(lab, "tight")
+    lane.add_group("main", 0, "m5.xlarge", scaleDown=AT_ONCE)
+    pause(lane, "scale-down")
+    start(lab)
+    for n, pair in enumerate([(1960, 880), (1660, 1170), (1470, 1370), (1470, 1320)]):
+        for cpu in pair:
+            lane.deploy(1, f"app-{n}-{cpu}", cpu=f"{cpu}m")
+            lane.wait_until_running(1, f"app-{n}-{cpu}")
+    assert lane.machines() == {"main": 4}
+
+    pause(lane, None)
+    lab.wait_for(lambda: lane.machines() == {"main": 3} and lab.running() == 8, 120)
+    lab.wait_for(lambda: not any(map(our_taints, lab.nodes())))
+    assert lab.cloud.launched(lane["main"]) == 7
+    assert sum("eviction" in write.resource for write in lab.writes()) == 8
+    tolerated = {each["key"] for pod in lab.pods() for each in pod["spec"]["tolerations"]}
+    assert "stepwell.dev/hold" in tolerated
+
+
 def two_half_empty_nodes(lab, name, **scale_down):
     """Each with one pod of `web`, and kept so until `unpause`."""
     lane = Lane(lab, name)
