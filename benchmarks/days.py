@@ -22,6 +22,7 @@ from stepwell.simulator.world import World
 
 OWN_TRACES = Path(__file__).with_name("traces")
 _MOMENTS = 48
+_UNTAINTED = "untainted"  # as a resource: a pod with no toleration needs one
 _ZONES = ["us-east-1a", "us-east-1b", "us-east-1c"]
 
 
@@ -85,7 +86,7 @@ def least_bill(ladder: Objects, pods: Sequence[TracePod]) -> float:
     """The least hourly cost at evenly spaced moments, times their spacing. Moves are free."""
     offers = _offers(ladder)
     spacing = max(pod.created + pod.duration for pod in pods) / _MOMENTS
-    sizes = [_size({**pod.requests, PODS: 1}) for pod in pods]
+    sizes = [_size({**pod.requests, PODS: 1, _UNTAINTED: not pod.tolerations}) for pod in pods]
     known: Fillings = []
     bill = 0.0
     for moment in range(_MOMENTS):
@@ -107,10 +108,11 @@ def _offers(ladder: Objects) -> list[Offer]:
     for template in (each.template for each in world.groups.values()):
         assert template.price
         room = {name: has - taken.get(name, 0) for name, has in template.allocatable.items()}
+        room[_UNTAINTED] = 0 if template.taints else room[PODS]
         offers.append(Offer(template.price.hourly, _size(room)))
     return offers
 
 
 def _size(resources: Mapping[str, float]) -> tuple[float, ...]:
-    units = {CPU: 1, MEMORY: MIB, GPU: 1, PODS: 1}
+    units = {CPU: 1, MEMORY: MIB, GPU: 1, PODS: 1, _UNTAINTED: 1}
     return tuple(resources.get(name, 0) / unit for name, unit in units.items())
