@@ -4,7 +4,7 @@ It does not preempt, and leaves out the scores for preferred affinity, spread an
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from random import Random
 
 from stepwell.core.model.pods import Placement, PodTerm, Shape, Spread
@@ -48,20 +48,29 @@ def selects(placement: Placement, labels: Labels) -> bool:
 
 
 def fits(pod: SimPod, host: Host, hosts: Collection[Host]) -> bool:
-    node, shape = host.node, pod.shape
-    return (
-        host.has_room(shape.requests)
-        and not untolerated(node.taints + _CORDON * node.cordoned, pod.tolerations)
-        and selects(shape.placement, node.labels)
+    return bool(_feasible(pod, [host], hosts))
+
+
+def _feasible(pod: SimPod, among: Iterable[Host], hosts: Collection[Host]) -> list[Host]:
+    shape = pod.shape
+    found = [
+        host
+        for host in among
+        if host.has_room(shape.requests)
+        and not untolerated(host.node.taints + _CORDON * host.node.cordoned, pod.tolerations)
+        and selects(shape.placement, host.node.labels)
         and not any(_repels(term, host, hosts) for term in shape.anti_affinity)
-        and not any(_skews(spread, shape, host, hosts) for spread in shape.spread)
-    )
+    ]
+    for spread in shape.spread if found else ():
+        domains = _domains_within_skew(spread, shape, hosts)
+        found = [host for host in found if host.node.labels.get(spread.topology_key) in domains]
+    return found
 
 
 def _place(pod: SimPod, hosts: Collection[Host], dice: Random) -> bool:
     cpu = pod.shape.requests.get(CPU, 0)  # which alone rules out most nodes, and quickly
     roomy = [h for h in hosts if not cpu or h.used.get(CPU, 0) + cpu <= h.node.allocatable[CPU]]
-    shunned = {host: _soft_taints(pod, host) for host in roomy if fits(pod, host, hosts)}
+    shunned = {host: _soft_taints(pod, host) for host in _feasible(pod, roomy, hosts)}
     if not shunned:
         return False
     most = max(1, *shunned.values())
@@ -101,8 +110,8 @@ def _repels(term: PodTerm, host: Host, hosts: Collection[Host]) -> bool:
     )
 
 
-def _skews(spread: Spread, shape: Shape, host: Host, hosts: Collection[Host]) -> bool:
-    counts: Counter[str | None] = Counter()
+def _domains_within_skew(spread: Spread, shape: Shape, hosts: Collection[Host]) -> set[str]:
+    counts: Counter[str] = Counter()
     for other in hosts:
         labels = other.node.labels
         if spread.topology_key in labels and selects(shape.placement, labels):
@@ -112,5 +121,5 @@ def _skews(spread: Spread, shape: Shape, host: Host, hosts: Collection[Host]) ->
                 and matches(spread.selector, pod.shape.labels)
                 for pod in other.pods
             )
-    domain = host.node.labels.get(spread.topology_key)
-    return domain not in counts or counts[domain] + 1 - min(counts.values()) > spread.max_skew
+    least = min(counts.values(), default=0)
+    return {domain for domain, count in counts.items() if count + 1 - least <= spread.max_skew}
