@@ -14,13 +14,14 @@ from stepwell_providers.values import Notice, NoticeKind
 from tests.simulation import endings
 from tests.simulation.checks import Checks
 from tests.simulation.facts import LAG, Violation, require, tenants
-from tests.simulation.faulty import PACE, Faults, FaultyProcess
+from tests.simulation.faulty import Faults, FaultyProcess
 from tests.simulation.lagging import LaggingReads
 from tests.simulation.objects import AFTER, PROVISION_TIMEOUT, local_volume
 
 # Longer than any of the scenarios' timers, back-offs aside.
 STILL = 330
-# A small saving waits for up to 36 times `after`, and nothing is written meanwhile.
+# A small saving waits for up to 36 times `after`, and nothing is written meanwhile. That is
+# also long enough for an idle operator's routine review.
 AT_REST = 36 * AFTER + STILL
 LONGEST_CALM = 5 * 3600
 REDELIVERY = 5
@@ -170,18 +171,14 @@ class Run:
         endings.check_at_rest(self)
 
     def stay_at_rest(self):
-        """An idle operator makes no pass, so its stillness alone says little of what one does."""
-        self._require_no_write(PACE.consolidation_anyway + LAG, 14, "a routine review")
+        """Through a restart."""
         self.process.kill()
         # A new process tells waiting pods why once more.
         reports = ("status", Kind.NODE_BUDGET.kind, "event")
-        self._require_no_write(STILL, 17, "a restart at rest", but=reports)
-
-    def _require_no_write(self, seconds, invariant, occasion, but=()):
         self.checks.writes.clear()
-        self.wait(seconds)
-        writes = [what[:2] for what in self.checks.writes if what[0] not in but]
-        require(not writes, invariant, f"{occasion} writes {writes[:3]}")
+        self.wait(STILL)
+        writes = [what[:2] for what in self.checks.writes if what[0] not in reports]
+        require(not writes, 17, f"a restart at rest writes {writes[:3]}")
 
     def _backed_off_until(self):
         groups = self.world.api.objects[Kind.NODE_GROUP].values()

@@ -364,7 +364,7 @@ def ignore_budgets(patch):
         (write_the_time_into_each_status, 14, "still causes writes"),
         (repeat_events_at_each_pass, 14, "still causes writes"),
         (trade_at_no_saving, 14, "still causes writes"),
-        (write_a_rough_time_into_each_status, 14, "a routine review"),
+        (write_a_rough_time_into_each_status, 14, "still causes writes"),
         (evict_before_the_replacement_is_ready, 15, "no ready node"),
         (forget_everything_at_a_restart, 17, "a restart at rest"),
         (hold_past_the_deadline, 19, "still held"),

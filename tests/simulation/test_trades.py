@@ -43,6 +43,18 @@ def test_six_nodes_of_spread_pods_end_with_a_saving_or_with_no_eviction(large, s
     assert [running(each) for each in (web, *others)] == [9] + [1] * 10
 
 
+def test_nodes_that_are_repacked_together_keep_their_spread_pods_in_their_zone():
+    small = node_group("small", hourlyPrice=1, zones=ZONES[:1])
+    large = node_group("large", "m5.2xlarge", hourlyPrice=1.5, zones=ZONES[1:2], unschedulable=True)
+    loose = zone_spread("web")
+    loose["topologySpreadConstraints"][0]["maxSkew"] = 9
+    run, web = start(small, large), workload("web", 3000, **loose)
+    scale(run, web, 4, then_wait=100)
+    run.world.api.patch(Kind.NODE_GROUP, "large", {"spec": {"unschedulable": None}})
+    run.wait(3000)
+    assert launches(run) == {"small": 4, "large": 0}
+
+
 def three_for_one():
     """Three small nodes with a pod each, a moment before a larger machine comes on sale."""
     large = node_group("large", "m5.2xlarge", hourlyPrice=0.38, unschedulable=True)

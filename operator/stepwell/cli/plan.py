@@ -88,9 +88,12 @@ def _print(result: "Plan") -> None:
         print_table(
             ["NODE", "GROUP", "REASON"], [(r.node, r.group, r.reason) for r in result.removals]
         )
-    if result.kept:
-        _heading("Kept")
-        print_first_rows(["NODE", "REASON"], [(k.node, k.reason) for k in result.kept])
+    next_to_go = [kept for kept in result.kept if kept.is_next_to_go]
+    staying = [kept for kept in result.kept if not kept.is_next_to_go]
+    for heading, nodes in (("Next to go", next_to_go), ("Kept", staying)):
+        if nodes:
+            _heading(heading)
+            print_first_rows(["NODE", "REASON"], [(k.node, k.reason) for k in nodes])
     if result.unplaced:
         _heading("Left waiting")
         rows = []

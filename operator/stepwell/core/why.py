@@ -113,8 +113,9 @@ def why_node(snapshot: Snapshot, memory: Memory, node: Node, now: float) -> Node
         if removal.node == node.name:
             return NodeVerdict(node.name, "Removing", f"is being removed: {removal.reason}", group)
     reason = next((kept.reason for kept in plan.kept if kept.node == node.name), "")
-    if not reason and (drain := node.marks.drain):
-        reason = f"it goes once its replacement is ready ({drain.reason})"
+    if drain := node.marks.drain:
+        but = f", but {reason}" if reason else ""
+        reason = f"it goes once its replacement is ready ({drain.reason}){but}"
     if not reason and node.deleting:
         return NodeVerdict(node.name, "Removing", "is being deleted", group)
     return NodeVerdict(node.name, "Kept", f"is kept: {reason or 'its group is unread'}", group)

@@ -1,8 +1,10 @@
 """Busy nodes are traded for better ones, and never for no gain."""
 
 import pytest
+from msgspec.structs import replace
 
 from stepwell.core.model.groups import NodeBudget, ScaleDown, Share
+from stepwell.core.model.pods import PodDisruptionBudget
 from stepwell_providers.values import Failure, FailureCause
 from tests.core.scene import pods
 
@@ -98,3 +100,34 @@ def test_several_nodes_are_traded_for_one_and_drained_in_turn(scene):
     assert scene.buys() == {"large": 1}
     scene.node("large", "new", age=0)
     assert sorted(scene.phases(1).values()) == ["Quiet", "Waiting", "Waiting"]
+
+
+def test_a_begun_trade_keeps_a_node_whose_pods_lack_room_only_while_others_move(scene):
+    scene.group("small", price=0.1, scale_down=ScaleDown(after=0))
+    scene.group("large", cpu=4000, price=0.2)
+    for n in range(3):
+        scene.node("small", f"n{n}", pods(f"app-{n}", cpu=1200))
+    scene.step()
+    scene.node("large", "new", age=0)
+    assert [bool(scene.step(after).evictions) for after in (1, 15, 1)] == [False, False, True]
+    first = next(name for name, phase in scene.phases().items() if phase == "Evicting")
+    scene.change(first, pods=(replace(scene.nodes[first].pods[0], terminating=True),))
+    scene.bind("new", pods("stranger", cpu=2000))
+    assert sorted(scene.phases(1).values()) == ["Evicting", "Waiting", "Waiting"]
+    scene.remove("small", first)
+    assert any("no longer fits" in reason for reason in scene.kept(1).values())
+
+
+def test_a_first_look_names_a_trade_that_has_yet_to_earn_its_evictions(scene):
+    scene.group("large", cpu=2200, price=0.11)
+    scene.group("small", price=0.1)
+    scene.node("large", "n1", pods("web", 10, cpu=190))
+    assert "saves $0.01 an hour for 10 evictions" in scene.kept()["n1"]
+
+
+def test_a_node_says_when_another_has_taken_its_pods_allowance(ladder):
+    ladder.more["disruption_budgets"] = (PodDisruptionBudget("default", "all", (), allowed=1),)
+    ladder.edit("on-demand", scale_down=ScaleDown(after=0, max_unavailable=Share(2)))
+    ladder.node("spot", "roomy", pods("db", cpu=100, do_not_disrupt=True))
+    fallen_back(ladder, 2, cpu=500)
+    assert "must wait for the disruption budget all" in ladder.kept()["n1"]

@@ -63,6 +63,10 @@ class Repacker:
         """None if the pass has no effort left."""
         most, pods = ceiling(moves), [pod for m in moves for pod in m.candidate.node.workloads]
         suitable = [each for each in self._stock.on_sale if _suits(each, moves, most)]
+        if len(moves) > 1 and any(map(is_zonal, pods)):
+            # Which of many spread pods would change zone depends on the order of their evictions.
+            zones = {"", moves[0].candidate.info.zone}
+            suitable = [each for each in suitable if each.info.zone in zones]
         if not (suitable and _could_pay(pods, suitable, most)):
             return Quote()
         if self._effort_left <= 0:
@@ -98,6 +102,10 @@ class Repacker:
         quote = Quote(tuple(i.name for i in coming), tuple(dict(i.planned_pods) for i in infos))
         ledger.rollback(checkpoint)
         return quote if sum(map(hourly_cost, coming)) <= ceiling(moves) else Quote()
+
+
+def is_zonal(pod: Pod) -> bool:
+    return bool(pod.shape.wide_rules or pod.shape.placement.volumes)
 
 
 def _suits(offering: Offering, moves: Sequence[Move], most: float) -> bool:

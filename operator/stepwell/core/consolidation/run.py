@@ -63,7 +63,15 @@ class Consolidation:
         self._repacker = Repacker(
             ledger, offerings, stock, earlier.quotes, effort=effort.trades, now=now
         )
-        self._methods = Methods(fleet, ledger, stock, valuation, self._appraiser, self._repacker)
+        self._methods = Methods(
+            fleet,
+            ledger,
+            stock,
+            valuation,
+            self._appraiser,
+            self._repacker,
+            is_first_look=not earlier.stillness,
+        )
         self._rehearsal = Rehearsal(ledger, offerings, eligible.empty, may_hold=options.hold)
         self._committer = Committer(fleet, ledger, limits, self._appraiser, self._rehearsal)
 

@@ -8,13 +8,12 @@ from itertools import chain
 
 from stepwell.core.consolidation.merging import Merger
 from stepwell.core.consolidation.proposals import Appraiser, Move, Proposal
-from stepwell.core.consolidation.repacking import Repacker
+from stepwell.core.consolidation.repacking import Repacker, is_zonal
 from stepwell.core.consolidation.stock import Stock
 from stepwell.core.disruption.candidates import Candidate
 from stepwell.core.disruption.reschedule import is_reserved
 from stepwell.core.disruption.trades import LEAST_SAVING
 from stepwell.core.model.disruption import Destination
-from stepwell.core.model.pods import Pod
 from stepwell.core.model.search import Standing
 from stepwell.core.packing.solve import pack_quickly, solve
 from stepwell.core.provisioning.valuation import Pool, Valuation
@@ -39,6 +38,8 @@ class Methods:
         valuation: Valuation,
         appraiser: Appraiser,
         repacker: Repacker,
+        *,
+        is_first_look: bool,
     ) -> None:
         self._fleet = fleet
         self._ledger = ledger
@@ -46,6 +47,7 @@ class Methods:
         self._valuation = valuation
         self._appraiser = appraiser
         self._repacker = repacker
+        self._is_first_look = is_first_look
 
     def for_one_node(self, candidate: Candidate) -> list[Proposal]:
         trades = (self._repack([move]) for move in self._trade_moves(candidate))
@@ -142,7 +144,7 @@ class Methods:
             info, state, _, node = move.candidate
             is_worth_it = move.climbs or self._valuation.wasted_share(info) >= _LEAST_WASTE
             if is_worth_it and not any(pod.is_stepwell for pod in node.workloads):
-                zone = info.zone if any(map(_is_zonal, node.workloads)) else ""
+                zone = info.zone if any(map(is_zonal, node.workloads)) else ""
                 pools[self._valuation.pool(state), move.destination, zone].append(move)
         for pool in pools.values():
             still = [move for move in pool if self._has_long_been_still(move.candidate)]
@@ -156,8 +158,13 @@ class Methods:
         return self._has_come(self._appraiser.still_since(candidate) + wait)
 
     def _is_ripe(self, moves: Sequence[Move], best_saving: float) -> bool:
-        """If even the best trade would have to wait, the search for one can wait too."""
-        return self._has_come(self._appraiser.markable_at(moves, best_saving))
+        """If even the best trade would have to wait, the search for one can wait too.
+
+        A command has only its first look, and must be able to say what the node waits for.
+        """
+        return (
+            self._has_come(self._appraiser.markable_at(moves, best_saving)) or self._is_first_look
+        )
 
     def _is_wasteful(self, moves: Sequence[Move]) -> bool:
         waste = sum(self._appraiser.waste(move.candidate) for move in moves)
@@ -169,7 +176,3 @@ def _first_few(moves: list[Move], sizes: Sequence[int]) -> Iterator[list[Move]]:
         pods = sum(len(move.candidate.node.workloads) for move in moves[:size])
         if size == 2 or (size > 2 and pods <= _MOST_PODS_IN_A_SET):
             yield moves[:size]
-
-
-def _is_zonal(pod: Pod) -> bool:
-    return bool(pod.shape.wide_rules or pod.shape.placement.volumes)

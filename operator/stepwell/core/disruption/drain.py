@@ -211,10 +211,14 @@ class Drains:
         reschedule = partial(
             try_reschedule, self._ledger, {candidate.info: destination}, avoid=avoid, held=held
         )
-        is_ready = reschedule() is None
-        if not is_ready and reschedule(upcoming=True) is not None:
-            return _Undo(blockers.ReplacementDidNotCome())
-        return self._await_turn(candidate, drain, is_ready)
+        stranded = reschedule()
+        if stranded and reschedule(upcoming=True):
+            if not drain.trade:
+                return _Undo(blockers.ReplacementDidNotCome())
+            # Pods on the move upset a spread for a moment, and the room may yet come back.
+            if not (candidate.info in self._trades and self._trades[candidate.info].is_evicting):
+                return _Undo(blockers.PodNoLongerFits(stranded))
+        return self._await_turn(candidate, drain, stranded is None)
 
     def _wait_for_homes(self, candidate: Candidate, drain: Drain) -> _Undo | None:
         """A forced drain's pods were planned with the pending ones."""

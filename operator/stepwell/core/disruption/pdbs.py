@@ -36,6 +36,8 @@ class Pdbs:
         for pdb in pdbs:
             is_exempt = pdb.evicts_unready and not pod.ready
             if pdb.allowed <= self._spent[pdb] and not is_exempt:
+                if pdb.allowed > 0:
+                    return blockers.AllowanceTaken(pod, pdb.name)
                 return blockers.NoDisruptionAllowed(pod)
         return None
 

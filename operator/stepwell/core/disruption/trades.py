@@ -59,6 +59,10 @@ class OpenTrade:
             for info in self.nodes
         )
 
+    @property
+    def is_evicting(self) -> bool:
+        return any(drain.phase is Phase.EVICTING for _, drain in self.members)
+
     def flaw(self) -> Blocker | None:
         """Why it is no longer the trade that was chosen."""
         present = {each.node.name for each, _ in self.members}

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
-from stepwell.core.model.causes.blockers import Blocker
+from stepwell.core.model.causes.blockers import AWAITING, Blocker
 from stepwell.core.model.disruption import DisruptionReason, Drain
 from stepwell.core.model.groups import Group
 from stepwell.core.model.nodes import Marks, Node
@@ -43,6 +43,10 @@ class Kept(Struct, frozen=True):
     @property
     def reason(self) -> str:
         return str(self.blocker)
+
+    @property
+    def is_next_to_go(self) -> bool:
+        return isinstance(self.blocker, AWAITING)
 
 
 class Unplaced(Struct, frozen=True):

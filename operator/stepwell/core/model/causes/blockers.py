@@ -113,6 +113,12 @@ class NoDisruptionAllowed(Blocker, frozen=True):
     text = "{pod.full_name} has no disruption allowance"
 
 
+class AllowanceTaken(Blocker, frozen=True):
+    pod: Pod
+    budget: str
+    text = "{pod.full_name} must wait for the disruption budget {budget}: another drain has it"
+
+
 # Its group, or the whole cluster, gives nothing back now.
 
 
@@ -260,6 +266,10 @@ class AwaitsTurn(Blocker, frozen=True):
 
 class UnneededAndAwaitsTurn(Blocker, frozen=True):
     text = "it waits its turn to be drained (maxUnavailable)"
+
+
+# These say that the node has been chosen to go, and what comes first.
+AWAITING = (AwaitsProbe, AwaitsPurchase, AwaitsUpcomingNode, UnneededAndAwaitsTurn)
 
 
 # Its drain is undone.
