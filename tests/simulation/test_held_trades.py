@@ -94,8 +94,9 @@ def test_a_refused_toleration_ends_the_holds_and_no_other_trade_counts_on_one():
     run, apps = four_for_three()
     intercept(run, "patch", refuse_pods)
     wait_until_held(run)
-    run.wait(20)
+    run.wait(10)
     assert (held(run), [running(app) for app in apps]) == ([], [1] * 8)
+    assert sum(app.evictions for app in apps) == 2
     for _ in range(100):
         run.wait(60)
         assert not held(run)

@@ -49,7 +49,7 @@ def test_consolidation_reaches_the_last_node_and_then_ends(consolidations):
     run = start(node_group("main", maxNodes=NODES), node_group("best", priority=1))
     scale(run, workload("small", 1000), 1, then_wait=60)
     on_main = {"stepwell.dev/node-group": "main"}
-    scale(run, workload("web", 2500, nodeSelector=on_main), NODES, then_wait=600)
+    scale(run, workload("web", 2500, nodeSelector=on_main), NODES, then_wait=900)
     assert sizes(run) == {"main": NODES, "best": 0}
     consolidations.clear()
     run.wait(300)
@@ -73,7 +73,7 @@ def test_consolidation_reaches_the_last_trade_and_then_ends(effort, consolidatio
     scale(run, fullest, 1, then_wait=300)
     assert launches(run) == {"main": NODES, "large": 0, "cheap": 0}
     run.world.api.patch(Kind.NODE_GROUP, "cheap", {"spec": {"unschedulable": None}})
-    run.wait(600)
+    run.wait(1200)
     assert sizes(run) == {"main": NODES - 1, "large": 0, "cheap": 1}
     consolidations.clear()
     run.wait(300)

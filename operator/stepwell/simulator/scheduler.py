@@ -69,7 +69,9 @@ def _feasible(pod: SimPod, among: Iterable[Host], hosts: Collection[Host]) -> li
 
 def _place(pod: SimPod, hosts: Collection[Host], dice: Random) -> bool:
     cpu = pod.shape.requests.get(CPU, 0)  # which alone rules out most nodes, and quickly
-    roomy = [h for h in hosts if not cpu or h.used.get(CPU, 0) + cpu <= h.node.allocatable[CPU]]
+    roomy = [
+        h for h in hosts if not cpu or h.used.get(CPU, 0) + cpu <= h.node.allocatable.get(CPU, 0)
+    ]
     shunned = {host: _soft_taints(pod, host) for host in _feasible(pod, roomy, hosts)}
     if not shunned:
         return False
