@@ -73,7 +73,7 @@ def test_consolidation_reaches_the_last_trade_and_then_ends(effort, consolidatio
     scale(run, fullest, 1, then_wait=300)
     assert launches(run) == {"main": NODES, "large": 0, "cheap": 0}
     run.world.api.patch(Kind.NODE_GROUP, "cheap", {"spec": {"unschedulable": None}})
-    run.wait(1200)
+    run.wait(900)
     assert sizes(run) == {"main": NODES - 1, "large": 0, "cheap": 1}
     consolidations.clear()
     run.wait(300)
