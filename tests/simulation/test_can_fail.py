@@ -38,8 +38,9 @@ from stepwell_providers.contract import RetryLater
 from stepwell_providers.values import Failure, FailureCause, Observation, Receipt
 from tests.simulation.facts import Violation
 from tests.simulation.objects import node_group, workload
-from tests.simulation.stage import SPOT, scale, sell_out, start
+from tests.simulation.stage import SPOT, group, scale, sell_out, start
 from tests.simulation.storm import Storm
+from tests.simulation.test_trades import in_trade, three_for_one
 
 IS_OPEN = offerings.Offerings.is_open
 
@@ -371,10 +372,8 @@ def ignore_budgets(patch):
         (never_lift_a_drain, 19, "is left with"),
         (evict_a_workload_all_at_once, 20, "at a time"),
         (forget_evictions_between_passes, 20, "at a time"),
-        (evict_the_last_ready_replica, 20, "last Ready"),
         (evict_jobs, 21, "has not finished"),
         (overlook_local_volumes, 21, "local volume"),
-        (go_on_with_part_of_a_trade, 22, "goes on without"),
         (pair_by_the_whole_provider_id, 23, "though it has a node"),
         (overlook_nodes_with_no_provider_id, 23, "though it has a node"),
         (believe_every_listing, 23, "a purchase lowers"),
@@ -412,3 +411,38 @@ def test_a_move_back_that_skips_its_probe_is_caught(monkeypatch):
     trust_a_failed_group_at_once(monkeypatch)
     with pytest.raises(Violation, match="not probed first"):
         move_back_to_a_sold_out_group()
+
+
+def test_a_trade_that_goes_on_without_one_of_its_nodes_is_caught(monkeypatch):
+    """Few storms strike a node while its trade waits, so it is staged."""
+
+    def lose_a_node_of_a_merge():
+        run, _ = three_for_one()
+        while not in_trade(run):
+            run.wait(1)
+        run.world.cloud.interrupt(group(run, "small").live[0], notice=120)
+        run.wait(200)
+
+    lose_a_node_of_a_merge()
+    go_on_with_part_of_a_trade(monkeypatch)
+    with pytest.raises(Violation, match="goes on without"):
+        lose_a_node_of_a_merge()
+
+
+def test_an_eviction_of_the_last_ready_replica_is_caught(monkeypatch):
+    """Few storms leave just one Ready replica on a node that could go, so it is staged."""
+
+    def scale_up_beside_a_node_that_could_go():
+        run, web = (
+            start(SPOT, node_group("on-demand", priority=1, hourlyPrice=1)),
+            workload("web", 3000),
+        )
+        sell_out(run, "spot")
+        scale(run, web, 1, then_wait=50)
+        group(run, "spot").sold_out, web.warm_up = frozenset(), 10_000
+        scale(run, web, 2, then_wait=600)
+
+    scale_up_beside_a_node_that_could_go()
+    evict_the_last_ready_replica(monkeypatch)
+    with pytest.raises(Violation, match="last Ready"):
+        scale_up_beside_a_node_that_could_go()
