@@ -92,6 +92,9 @@ class FakeCloud(Protocol):
     def set_updating(self, group: str, updating: bool = True, *, surge: int = 0) -> None:
         """A roll adds `surge` to the desired size while it lasts."""
 
+    def change_template(self, group: str) -> None:
+        """Make the group's next machines from a new version, and leave those that it has."""
+
     def set_desired(self, group: str, desired: int) -> None:
         """Resize as someone at the console would."""
 

@@ -98,6 +98,7 @@ class Machine:
     capacity_type: CapacityType | None = None  # its real lifecycle, where the cloud says
     launched_at: float | None = None
     instance_type: str = ""  # where the cloud says
+    drifted: bool = False  # it is known to be of another template than a new machine would be
 
     @property
     def name(self) -> str:
@@ -154,6 +155,7 @@ class Observation:
     # where the cloud does not tell them from those that are still coming.
     failed: int | None = None
     rebalances: bool = False  # the cloud itself replaces the machines that are at risk
+    template: str = ""  # names what new machines are made from, where that is known
 
     @property
     def live(self) -> int:

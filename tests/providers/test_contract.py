@@ -286,6 +286,21 @@ def test_a_roll_shows_while_it_lasts(account):
 
 
 @each_path
+def test_a_new_template_leaves_the_old_machines_drifted_and_is_no_roll(account):
+    group = account.adopt(machines=2)
+    before, old = account.observe(group), set(account.ids())
+    assert not any(machine.drifted for machine in before.machines)
+
+    account.cloud.change_template("web")
+    account.fill(group, 3)
+
+    after = account.observe(group)
+    assert {machine.provider_id for machine in after.machines if machine.drifted} == old
+    assert "" != after.template != before.template
+    assert not after.updating
+
+
+@each_path
 def test_no_write_gets_past_the_hook(account):
     group, made = account.adopt(machines=1), account.to_create()
     account.cloud.set_silent("web")

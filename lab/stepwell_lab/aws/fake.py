@@ -178,6 +178,14 @@ class FakeAws:
         with self.fleet.now():
             self._group(group).roll(updating, surge)
 
+    def change_template(self, group: str) -> None:
+        with self.fleet.now():
+            self._group(group).change_template()
+
+    def use_version(self, group: str, version: str) -> None:
+        with self.fleet.now():
+            self._group(group).use_version(version)
+
     def limit_rate(
         self, per_second: float | None, burst: int = 1, *, retry_after: int | None = None
     ) -> None:

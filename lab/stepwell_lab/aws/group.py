@@ -244,10 +244,20 @@ class Group:
         config.max_size += growth
         config.desired_capacity = max(config.desired_capacity + growth, config.min_size)
         if updating:
-            version = str(config.ec2_launch_template.create_version(self.template.data, "").number)
-            config.launch_template_version = config.provided_launch_template_version = version
-            if policy := config.mixed_instances_policy:
-                policy["LaunchTemplate"]["LaunchTemplateSpecification"]["Version"] = version
+            self.change_template()
+
+    def change_template(self) -> None:
+        """A group that names `$Latest` follows by itself, and shows no change."""
+        config = self.config
+        version = str(config.ec2_launch_template.create_version(self.template.data, "").number)
+        if config.launch_template_version != "$Latest":
+            self.use_version(version)
+
+    def use_version(self, version: str) -> None:
+        config = self.config
+        config.launch_template_version = config.provided_launch_template_version = version
+        if policy := config.mixed_instances_policy:
+            policy["LaunchTemplate"]["LaunchTemplateSpecification"]["Version"] = version
 
     def _note(self, activity: Activity) -> None:
         self.activities.append(activity)

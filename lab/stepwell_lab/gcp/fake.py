@@ -206,6 +206,11 @@ class FakeGcp:
             for number in range(surge if updating else 0):
                 project.create(managers[number % len(managers)]).is_surge = True
 
+    def change_template(self, group: str) -> None:
+        with self.edit() as project:
+            for manager in project.of_group(group):
+                gke.swap_template(project, manager)
+
     def set_desired(self, group: str, desired: int) -> None:
         with self.edit() as project:
             project.resize(project.of_group(group), desired)

@@ -21,6 +21,7 @@ class Member(NamedTuple):
     protected: bool = False
     version: str = ""
     instance_type: str = ""
+    template: str = ""  # its launch template's ID, or else its launch configuration's name
 
     @property
     def state(self) -> MachineState:
@@ -206,6 +207,8 @@ def _parse(region: str, config: Reply) -> Asg:
             each.get("ProtectedFromScaleIn", False),
             each.get("LaunchTemplate", {}).get("Version", ""),
             each.get("InstanceType", ""),
+            each.get("LaunchTemplate", {}).get("LaunchTemplateId")
+            or each.get("LaunchConfigurationName", ""),
         )
         for each in config.pop("Instances", ())
         if not each["LifecycleState"].startswith("Warmed")

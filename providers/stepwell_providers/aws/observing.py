@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 from stepwell_providers.aws.asg import Asg, Asgs, Member
+from stepwell_providers.aws.drift import Drift, Sources
 from stepwell_providers.aws.failures import FAILED, failed_launches
 from stepwell_providers.aws.gaps import Gaps
 from stepwell_providers.aws.instances import Instances
@@ -19,11 +20,14 @@ _NO_FAILURES = "a failed launch is noticed only at provisionTimeout"
 
 
 class Observer:
-    def __init__(self, asgs: Asgs, gaps: Gaps, instances: Instances, rolls: Rolls) -> None:
+    def __init__(
+        self, asgs: Asgs, gaps: Gaps, instances: Instances, rolls: Rolls, drift: Drift
+    ) -> None:
         self._asgs = asgs
         self._gaps = gaps
         self._instances = instances
         self._rolls = rolls
+        self._drift = drift
         self._last_failures: dict[str, tuple[Failure, ...]] = {}
 
     def needs_calls(self, asg: Asg) -> bool:
@@ -33,28 +37,35 @@ class Observer:
         """EC2 shows a machine under a billing reservation as on-demand, hence `reserved`."""
         asg = self._instances.with_unlisted(asg)
         steady = CapacityType.RESERVED if reserved else CapacityType.ON_DEMAND
+        sources = self._drift.follow(asg)
         return Observation(
             desired=asg.desired,
             minimum=asg.minimum,
             maximum=asg.maximum,
-            machines=tuple(self._machine(asg, member, steady) for member in asg.members),
+            machines=tuple(self._machine(asg, each, steady, sources) for each in asg.members),
             failures=self._failures(asg),
             updating=self._rolls.follow(asg),
             rebalances=bool(asg.config.get("CapacityRebalance")),
+            template=str(sources),
         )
 
     def forget(self, group: str) -> None:
         self._last_failures.pop(group, None)
 
-    def _machine(self, asg: Asg, member: Member, steady: CapacityType) -> Machine:
+    def _machine(self, asg: Asg, member: Member, steady: CapacityType, sources: Sources) -> Machine:
         capacity_type = launched_at = None
         if facts := self._instances.facts(asg, member):
             capacity_type = CapacityType.SPOT if facts.spot else steady
             # One from a warm pool may have been launched days before it was asked for.
             launched_at = None if asg.has_warm_pool else facts.launched_at
-        name = provider_id(member.zone, member.id)
         return Machine(
-            name, member.zone, member.state, capacity_type, launched_at, member.instance_type
+            provider_id(member.zone, member.id),
+            member.zone,
+            member.state,
+            capacity_type,
+            launched_at,
+            member.instance_type,
+            sources.has_drifted(member),
         )
 
     def _failures(self, asg: Asg) -> tuple[Failure, ...]:

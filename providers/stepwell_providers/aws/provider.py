@@ -10,6 +10,7 @@ from stepwell_providers.aws import catalogue, created
 from stepwell_providers.aws.adoption import locate
 from stepwell_providers.aws.api import Api, ahead_of_polling, batches, side_by_side
 from stepwell_providers.aws.asg import MOST_GROUPS, Asg, Asgs, not_found
+from stepwell_providers.aws.drift import Drift
 from stepwell_providers.aws.gaps import Gaps
 from stepwell_providers.aws.instances import Instances
 from stepwell_providers.aws.launching import Launcher
@@ -42,7 +43,8 @@ class AwsProvider:
         self._prices = Prices(api)
         self._instances = Instances(api, self._gaps)
         self._rolls = Rolls(self._asgs, self._gaps)
-        self._observer = Observer(self._asgs, self._gaps, self._instances, self._rolls)
+        self._drift = Drift(api, self._gaps)
+        self._observer = Observer(self._asgs, self._gaps, self._instances, self._rolls, self._drift)
         self._launcher = Launcher(self._asgs, self._gaps, self._instances)
         self._shrinker = Shrinker(self._asgs, self._gaps, self._rolls)
         self._described: dict[str, Description] = {}
@@ -55,6 +57,7 @@ class AwsProvider:
         _check(asg, spec)
         found, problems = self._priced(self._templates.describe(spec, asg), asg)
         self._rolls.ask(asg)
+        self._drift.ask(asg)
         aims = len(asg.zones) == 1 or self._launcher.is_synchronous(asg)
         if not aims and set(found.zones) != set(asg.zones):
             problems.append(f"zones cannot be kept to: AWS launches in {', '.join(asg.zones)}")
@@ -157,7 +160,7 @@ class AwsProvider:
             else:
                 self._shrinker.release(asg)
                 self._launcher.release(asg)
-            for part in (self._observer, self._instances, self._rolls, self._launcher):
+            for part in (self._observer, self._instances, self._rolls, self._drift, self._launcher):
                 part.forget(asg.id)
             for cache in (self._described, self._observed, self._changed_at):
                 cache.pop(asg.id, None)

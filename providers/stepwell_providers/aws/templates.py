@@ -87,23 +87,9 @@ class Templates:
             action = "autoscaling:DescribeLaunchConfigurations"
             reply = self._api.call(asg.region, action, LaunchConfigurationNames=[name])
             return _Launch(next(iter(reply["LaunchConfigurations"]), {}), name)
-        key = "LaunchTemplateId" if asg.template.get("LaunchTemplateId") else "LaunchTemplateName"
-        try:
-            reply = self._api.call(
-                asg.region,
-                "ec2:DescribeLaunchTemplateVersions",
-                Versions=[asg.template.get("Version") or "$Default"],
-                **{key: asg.template[key]},
-            )
-        except TellUser as error:
-            if error.reason != ErrorReason.NOT_FOUND:
-                raise
-            # Its machines are still there to be managed, and its launches will say what is wrong.
-            raise TellUser(ErrorReason.UNSUPPORTED, str(error)) from error
-        for found in reply["LaunchTemplateVersions"]:
-            version = f"{asg.template[key]}:{found['VersionNumber']}"
-            return _Launch(found.get("LaunchTemplateData", {}), version)
-        return _Launch({})
+        found = read_version(self._api, asg.region, asg.template)
+        name = asg.template.get("LaunchTemplateId") or asg.template["LaunchTemplateName"]
+        return _Launch(found.get("LaunchTemplateData", {}), f"{name}:{found['VersionNumber']}")
 
     def shapes(self, region: str, types: Sequence[str]) -> list[Shape]:
         if missing := [name for name in dict.fromkeys(types) if name not in self._shapes]:
@@ -119,6 +105,24 @@ class Templates:
                 self._shapes[info["InstanceType"]] = catalogue.with_node_limits(
                     Shape.from_api(info)
                 )
+
+
+def read_version(api: Api, region: str, specification: Reply) -> Reply:
+    """The version of a launch template that a group names."""
+    key = "LaunchTemplateId" if specification.get("LaunchTemplateId") else "LaunchTemplateName"
+    version = specification.get("Version") or "$Default"
+    action = "ec2:DescribeLaunchTemplateVersions"
+    try:
+        reply = api.call(region, action, Versions=[version], **{key: specification[key]})
+    except TellUser as error:
+        if error.reason != ErrorReason.NOT_FOUND:
+            raise
+        # Its machines are still there to be managed, and its launches will say what is wrong.
+        raise TellUser(ErrorReason.UNSUPPORTED, str(error)) from error
+    if not reply["LaunchTemplateVersions"]:
+        raise TellUser(ErrorReason.UNSUPPORTED, f"{specification[key]} has no version {version}")
+    found: Reply = reply["LaunchTemplateVersions"][0]
+    return found
 
 
 def _instance_types(asg: Asg, launch: Reply, eks: Reply) -> tuple[str, ...]:

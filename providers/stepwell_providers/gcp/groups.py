@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from google.cloud import compute_v1 as gce
 
@@ -53,7 +54,7 @@ class Member:
         return self.action == "RECREATING"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Part:
     """One instance group of a group."""
 
@@ -69,6 +70,15 @@ class Part:
     def desired(self) -> int:
         # The two are read a moment apart. The larger errs towards buying too little.
         return max(self.manager.target_size, sum(member.wanted for member in self.members))
+
+    @cached_property
+    def templates(self) -> frozenset[Ref]:
+        """Those that it makes new VMs from: its main one, and a canary if it has one."""
+        urls = [version.instance_template for version in self.manager.versions]
+        return frozenset(map(Ref.parse, urls or [self.manager.instance_template]))
+
+    def has_drifted(self, member: Member) -> bool:
+        return bool(member.template) and Ref.parse(member.template) not in self.templates
 
 
 def zones(manager: gce.InstanceGroupManager) -> list[str]:

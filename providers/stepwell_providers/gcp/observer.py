@@ -76,6 +76,7 @@ class Observer:
             failures=tuple({(each.cause, each.zone): each for each in failures}.values()),
             updating=rolls.is_rolling(self._compute, parts),
             failed=sum(member.has_failed for part in parts for member in part.members),
+            template=",".join(sorted({ref.name for part in parts for ref in part.templates})),
         )
 
     def _machines(self, part: Part) -> list[Machine]:
@@ -93,9 +94,16 @@ class Observer:
                 if (ref := place._replace(name=vm.name)) in new:
                     births[ref, new[ref]] = _birth(vm)
         self._births[part.ref] = births
+        drifted = {member.ref for member in part.members if part.has_drifted(member)}
         return [
-            Machine(names.provider_id(ref), ref.location, state, *births.get((ref, id_), _Birth()))
-            for (ref, id_), state in existing.items()
+            Machine(
+                names.provider_id(ref),
+                ref.location,
+                state,
+                *births.get((ref, vm_id), _Birth()),
+                drifted=ref in drifted,
+            )
+            for (ref, vm_id), state in existing.items()
         ]
 
     def _failures(self, part: Part, *, zonal: bool) -> list[Failure]:
