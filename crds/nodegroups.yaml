@@ -31,6 +31,9 @@ spec:
     - name: Ready
       type: integer
       jsonPath: .status.nodes.ready
+    - name: Unready
+      type: integer
+      jsonPath: .status.nodes.unready
     - name: Upcoming
       type: integer
       jsonPath: .status.nodes.upcoming
@@ -40,15 +43,43 @@ spec:
     - name: Max
       type: integer
       jsonPath: .status.nodes.maximum
-    - name: Price
+    - name: Cost
       type: number
-      jsonPath: .status.price.hourly
+      jsonPath: .status.hourlyCost
     - name: State
       type: string
       jsonPath: .status.state
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Draining
+      type: integer
+      jsonPath: .status.nodes.draining
+      priority: 1
+    - name: Unhealthy
+      type: integer
+      jsonPath: .status.nodes.unhealthy
+      priority: 1
+    - name: Expired
+      type: integer
+      jsonPath: .status.nodes.expired
+      priority: 1
+    - name: Drifted
+      type: integer
+      jsonPath: .status.nodes.drifted
+      priority: 1
+    - name: Price
+      type: number
+      jsonPath: .status.price.hourly
+      priority: 1
+    - name: Types
+      type: string
+      jsonPath: .status.instanceTypes
+      priority: 1
+    - name: Zones
+      type: string
+      jsonPath: .status.zones
+      priority: 1
     schema:
       openAPIV3Schema:
         description: A cloud group of machines, and its place on the ladder.
@@ -542,6 +573,67 @@ spec:
                     - Keep
                     - Delete
                     type: string
+                  blackouts:
+                    description: Windows in which no drain of a busy node begins to save money, or for
+                      age or drift.
+                    items:
+                      properties:
+                        cron:
+                          description: 'When the window opens: minute, hour, day of month, month and day
+                            of week.'
+                          maxLength: 256
+                          type: string
+                        duration:
+                          description: How long the window stays open, such as 10h.
+                          maxLength: 64
+                          pattern: ^(0|(([0-9]{1,6}(?:[.][0-9]{1,6})?)(ms|s|m|h)){1,4})$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be longer than 0
+                            rule: self.matches('[1-9]')
+                        timeZone:
+                          description: The time zone of the cron line, such as Europe/Paris.
+                          default: UTC
+                          maxLength: 64
+                          type: string
+                      required:
+                      - cron
+                      - duration
+                      type: object
+                    maxItems: 64
+                    type: array
+                type: object
+              replace:
+                description: When nodes are replaced for their health, their age or their template.
+                default: {}
+                properties:
+                  unhealthyAfter:
+                    description: How long a node may be unready, or have a bad condition, before it is
+                      replaced. Or Never.
+                    default: 20m
+                    maxLength: 64
+                    pattern: ^Never$|^(0|(([0-9]{1,6}(?:[.][0-9]{1,6})?)(ms|s|m|h)){1,4})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0
+                      rule: self == 'Never' || self.matches('[1-9]')
+                  maxAge:
+                    description: The age by which a node is due to be replaced, such as 720h. Or Never.
+                    default: Never
+                    maxLength: 64
+                    pattern: ^Never$|^(0|(([0-9]{1,6}(?:[.][0-9]{1,6})?)(ms|s|m|h)){1,4})$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than 0
+                      rule: self == 'Never' || self.matches('[1-9]')
+                  drifted:
+                    description: Whether nodes of an older launch or instance template are only counted,
+                      or replaced too.
+                    default: Report
+                    enum:
+                    - Report
+                    - Replace
+                    type: string
                 type: object
               schedules:
                 description: Windows that raise the minimum or the headroom. Where they overlap, the highest
@@ -632,6 +724,15 @@ spec:
                     type: integer
                   unready:
                     description: Nodes that joined and are not Ready.
+                    type: integer
+                  unhealthy:
+                    description: Nodes that are not Ready, or that a monitoring agent reports as faulty.
+                    type: integer
+                  expired:
+                    description: Nodes that are past their age.
+                    type: integer
+                  drifted:
+                    description: Machines of another launch or instance template than the group's.
                     type: integer
                   minimum:
                     description: 'The minimum in force: the spec''s, a schedule''s or the cloud group''s.'
@@ -795,6 +896,9 @@ spec:
                   - until
                   type: object
                 type: array
+              surgeEnabled:
+                description: Set while the operator may surge the pods that ask for it.
+                type: boolean
               conditions:
                 description: What is well, and what needs attention.
                 items:

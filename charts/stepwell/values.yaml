@@ -27,6 +27,11 @@ interruptionQueue: ""
 # Annotate pods so that a shrinking Deployment empties the least wanted nodes first.
 podDeletionCost: false
 
+surge:
+  # For pods annotated stepwell.dev/surge, have a successor Ready before the eviction. Stepwell then
+  # takes the label pod-template-hash off those pods for a while, and watches Deployments.
+  enabled: false
+
 flowSchema:
   # Give the Lease's requests the API server's queue for leader election, so that other service
   # accounts' load cannot delay a renewal.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from stepwell.core.decide import decide
 from stepwell.core.model.groups import Group
 from stepwell.core.model.memory import Memory
-from stepwell.core.model.nodes import OWN_TAINTS, Node
+from stepwell.core.model.nodes import Node, is_own_taint
 from stepwell.core.model.plan import Launch
 from stepwell.core.model.pods import Pod, Shape, Spread
 from stepwell.core.model.selectors import Requirement
@@ -121,7 +121,7 @@ class Scene:
         for change in plan.node_changes:
             node = change.node
             labels = {k: v for k, v in {**node.labels, **change.labels}.items() if v is not None}
-            taints = (*(t for t in node.taints if t.key not in OWN_TAINTS), *change.taints)
+            taints = (*(t for t in node.taints if not is_own_taint(t)), *change.taints)
             self.change(
                 node.name,
                 marks=change.marks,

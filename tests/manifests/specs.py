@@ -50,7 +50,9 @@ FULL = node_group(
         "drainTimeout": "1.5m",
         "moveBack": "Always",
         "moveBackAfter": "0s",
+        "blackouts": [{"cron": "0 9 * * *", "duration": "1h"}],
     },
+    replace={"unhealthyAfter": "Never", "maxAge": "720h", "drifted": "Replace"},
     schedules=[
         {
             "cron": "0 8 * * 1-5",
@@ -113,6 +115,11 @@ BAD = [
     (node_group(scaleDown={"maxUnavailable": "150%"}), "maxUnavailable", "up to 100%"),
     (node_group(scaleDown={"maxUnavailable": -1}), "maxUnavailable", "number of nodes"),
     (node_group(scaleUp={"provisionTimeout": "0s"}), "provisionTimeout", "longer than 0"),
+    (node_group(replace={"maxAge": "30d"}), "maxAge", "48h; Never turns it off"),
+    (node_group(replace={"maxAge": "never"}), "maxAge", "Never turns it off"),
+    (node_group(replace={"unhealthyAfter": "0s"}), "unhealthyAfter", "longer than 0"),
+    (node_group(replace={"drifted": True}), "drifted", "Report or Replace"),
+    (node_group(scaleDown={"blackouts": [{"cron": "0 8 * * *"}]}), "duration", "is required"),
     (node_group(name="n" * 64), "metadata.name", "up to 63"),
     (node_budget(maxHourlyCost=-1), "maxHourlyCost", "must be at least 0"),
     (node_budget(resources={"memory": "1TB"}), "memory", "write 1Ti or 1T"),

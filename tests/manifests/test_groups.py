@@ -1,3 +1,4 @@
+import math
 import re
 from pathlib import Path
 
@@ -8,10 +9,12 @@ from stepwell.core.model.groups import (
     Group,
     NodeBudget,
     NodeSettings,
+    Replace,
     ScaleDown,
     ScaleUp,
     Schedule,
     Share,
+    Window,
 )
 from stepwell.core.model.selectors import Requirement
 from stepwell.manifests import crds
@@ -49,8 +52,11 @@ def test_every_field_reaches_the_core():
             memory_rate=1.5,
         ),
         scale_up=ScaleUp(90, 5400, 2, "Never", "Never"),
-        scale_down=ScaleDown("Empty", 0, Share(3), 90, "Always", 0),
-        schedules=(Schedule("0 8 * * 1-5", 36000, "Europe/Paris", 2, 1),),
+        scale_down=ScaleDown(
+            "Empty", 0, Share(3), 90, "Always", 0, blackouts=(Window("0 9 * * *", 3600),)
+        ),
+        replace=Replace(math.inf, 720 * 3600, "Replace"),
+        schedules=(Schedule(Window("0 8 * * 1-5", 36000, "Europe/Paris"), 2, 1),),
     )
     assert read.spec.capacity_type is CapacityType.SPOT
     assert (read.spec.instance_types, read.spec.zones) == (("g4dn.xlarge",), ("us-east-1a",))

@@ -23,7 +23,7 @@ def test_unreadable_marks_are_empty(text):
 
 
 def test_a_later_releases_drain_reason_costs_only_the_drain():
-    stored = write_marks(replace(MARKS, cordoned=True))[STATE].replace("Empty", "Drifted")
+    stored = write_marks(replace(MARKS, cordoned=True))[STATE].replace("Empty", "Haunted")
     assert read_marks({STATE: stored}) == replace(MARKS, cordoned=True, drain=None)
 
 

@@ -16,6 +16,7 @@ from tests.simulation import facts
 from tests.simulation.facts import CLOUD_LAG, DRAINING, HOLD, LAG, require, taint, tenants
 from tests.simulation.harm import Harm
 from tests.simulation.objects import PROVISION_TIMEOUT
+from tests.simulation.upkeep import Upkeep
 from tests.simulation.whole_trades import WholeTrades
 
 TICK = 10
@@ -30,6 +31,7 @@ class Checks:
         self.hosts = run.world.workloads.hosts
         self.groups = {g.description.id: g for g in run.world.cloud.groups.values()}
         self.harm, self.trades = Harm(run), WholeTrades(run)
+        self.upkeep = Upkeep(run)
         self.wrote_at, self.writes = self.now, []
         self.unread = {}  # cloud group: the error that left its last change in doubt
         self.gaps = {}  # group: how it stood, and for how long Stepwell has left it so
@@ -132,6 +134,7 @@ class Checks:
         drain = taint(host, DRAINING)
         if drain and drain not in before.taints:
             self.harm.draining(host)
+            self.upkeep.draining(host)
         if drain and drain not in before.taints and drain.value not in _UNLIMITED:
             group = self.run.machine(node.name).group
             nodes = [self.hosts[m.name] for m in group.live if m.name in self.hosts]
@@ -144,16 +147,28 @@ class Checks:
         pod = self.world.workloads.pods.get(name)
         host = pod.host if pod and not pod.terminating else None
         self.wrote("evict", name)
-        if host and host.alive and not host.warned:
+        if host and host.alive and not host.warned and not self._is_for_no_drain(pod):
             node = host.node.name
             group = self.run.machine(node).group
             require(not (why := facts.protection(self.world, group, pod)), 10, f"{name} {why}")
             self._require_quiet(host)
             self._require_no_brake(group, node)
-            if taint(host, DRAINING).value != "Rebalanced":
+            if host.node.ready:
+                self.upkeep.evicting(pod)
+            if (
+                taint(host, DRAINING).value != "Rebalanced"
+                and pod not in self.run.deployments.detached
+            ):
                 require(self._has_a_home(pod), 15, f"{name} has no ready node to go to")
             self.harm.evicting(pod)
         send()
+
+    def _is_for_no_drain(self, pod):
+        """Its node is dead, or it was left without a ReplicaSet to go back to."""
+        owner = self.run.deployments.detached.get(pod)
+        replica_sets = self.world.api.objects[Kind.REPLICA_SET]
+        is_orphan = owner and (pod.shape.namespace, owner.name) not in replica_sets
+        return is_orphan or self.upkeep.is_dead(pod.host)
 
     def _require_quiet(self, host):
         node = host.node
@@ -215,10 +230,14 @@ class Checks:
             rivals = [group]  # a spare that pods have taken is bought again, whatever is elsewhere
         wanted = sum(any(self._could_take(other, pod) for other in rivals) for pod in claims)
         wanted += sum(max(facts.floors(world, each, "headroomNodes", LAG)) for each in rivals)
-        wanted += bool(memory.get("backoffs"))  # a probe
+        is_first_of_template = count == 1 and self.upkeep.has_untried_template(group)
+        wanted += bool(memory.get("backoffs") or is_first_of_template)  # a probe
+        replaced = [self.run.machine(host.node.name) for host in self.upkeep.being_replaced()]
+        wanted += sum(machine.group is group for machine in replaced)  # to keep its size
         for_minimum = max(facts.floors(world, group, "minNodes", LAG)) - order["base"]
         # A trade buys a better node even while a worse one is vacant.
         trading = any(pod.bound_at and not pod.gone and pod.host.node.marks.drain for pod in served)
+        trading = trading or replaced or is_first_of_template
         vacant = sum(self._vacant(other, not trading) for other in ([group] if trading else rivals))
         message = f"{group.name} buys {count} beside {vacant} vacant, and {wanted} are wanted"
         require(count <= max(0, for_minimum) + max(0, wanted - vacant), 1, message)
@@ -329,11 +348,12 @@ class Checks:
             host = self.hosts.get(machine.name)
             if host and not machine.interrupted and not self._joined_during_the_call(host):
                 self.harm.terminating(machine, host)
+                is_dead = self.upkeep.is_dead(host)
                 busy = [pod.name for pod in tenants(host) if host.node.ready or not pod.terminating]
-                require(not busy, 9, f"{machine.name} is terminated under {busy}")
+                require(is_dead or not busy, 9, f"{machine.name} is terminated under {busy}")
                 self._require_quiet(host)
                 self._require_no_brake(group, machine.name)
-                if taint(host, DRAINING).value not in _BELOW_MINIMUM:
+                if taint(host, DRAINING).value not in _BELOW_MINIMUM and not is_dead:
                     least = min(facts.floors(self.world, group, "minNodes", LAG))
                     require(group.size > least, 8, f"{machine.name} is within its group's minimum")
             self.world.cloud.terminate(group_id, [machine.listing.provider_id])

@@ -15,8 +15,8 @@ UNNEEDED = "stepwell.dev/unneeded"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 # Stepwell acts on a view that lags, so a fact binds it only once it has been true this long.
 LAG, CLOUD_LAG = 15, 45
-# When the scenarios' one cron window is open.
-WINDOW = (EPOCH + 180, EPOCH + 420)
+# When the scenarios' one schedule is in force, and their one blackout.
+WINDOW, BLACKOUT = (EPOCH + 180, EPOCH + 420), (EPOCH + 240, EPOCH + 540)
 
 
 class Violation(BaseException):
@@ -134,10 +134,11 @@ def protection(world, group, pod):
     """Why Stepwell may never choose to evict the pod from a node of the group."""
     template = pod.workload.template
     notes = template["metadata"]["annotations"]
+    is_surging = "stepwell.dev/surge" in notes  # it has none for the moment
     is_safe = notes.get(SAFE_TO_EVICT) == "true"
     has_data = "volumes" in template["spec"] and policy(world, group, "localData") == "Keep"
     reasons = {
-        "has no controller": not pod.workload.kind and not is_safe,
+        "has no controller": not (pod.workload.kind or is_safe or is_surging),
         "opted out": any(k.endswith("/do-not-disrupt") and v == "true" for k, v in notes.items()),
         "has local data": has_data and not is_safe,
         "is in a gang": pod.shape.gang in world.workloads.gangs,

@@ -46,7 +46,8 @@ class FaultyProcess(Process):
         self.run, self.dice = run, run.dice
         self.alive, self.stepping, self.depth = True, False, 0
         self.streams = defaultdict(float)
-        super().__init__(run.world, PACE, Options(pod_deletion_cost=run.ranks_pods), job_time=0.01)
+        options = Options(pod_deletion_cost=run.ranks_pods, surge=run.may_surge)
+        super().__init__(run.world, PACE, options, job_time=0.01)
 
     def kill(self):
         if self.alive:

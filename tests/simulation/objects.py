@@ -10,7 +10,7 @@ ZONES = ["us-east-1a", "us-east-1b", "us-east-1c"]
 GPU_TAINT = {"key": GPU, "effect": "NoSchedule"}
 ON_GPUS = (Toleration(GPU, "Exists"),)
 # Short, so that a run is over in a few hundred passes.
-PROVISION_TIMEOUT, AFTER, DRAIN_TIMEOUT = 150, 60, 120
+PROVISION_TIMEOUT, AFTER, DRAIN_TIMEOUT, UNHEALTHY_AFTER = 150, 60, 120, 80
 
 
 def node_group(name, instance_type="m5.xlarge", **spec):

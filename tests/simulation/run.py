@@ -9,10 +9,12 @@ from random import Random
 import structlog
 
 from stepwell.manifests.kinds import Kind
+from stepwell.manifests.wire import rfc3339
 from stepwell.simulator.clock import EPOCH
 from stepwell_providers.values import Notice, NoticeKind
 from tests.simulation import endings
 from tests.simulation.checks import Checks
+from tests.simulation.deployments import Deployments, is_deployment
 from tests.simulation.facts import LAG, Violation, require, tenants
 from tests.simulation.faulty import Faults, FaultyProcess
 from tests.simulation.lagging import LaggingReads
@@ -30,10 +32,12 @@ POD_EVICTION = 45
 
 
 class Run:
-    def __init__(self, world, seed=0):
+    def __init__(self, world, seed=0, may_surge=False):
         self.world, self.dice = world, Random(f"{seed}/faults")
         self.faults = Faults()
         self.ranks_pods = self.dice.random() < 0.1
+        self.may_surge = may_surge
+        self.deployments = Deployments(world)
         self.story, self.queue = [], []
         # What has been done to the cluster, which the checks allow for.
         self.brakes, self.cordoned, self.unready, self.joined = {}, set(), set(), set()
@@ -42,6 +46,9 @@ class Run:
         self.nodes_hurt_at = self._troubled_at = 0
         self.ever_ill = defaultdict(set)  # by group: its zones
         self.volumes = {}  # by node: when a local volume was bound there
+        self.faulty = set()  # the nodes that a monitoring agent complains of
+        self.scaled_at = defaultdict(float)
+        self.mended_at = 0  # when some reason to replace a node last went away
         self.reads = LaggingReads(self)
         self.checks = Checks(self)
         self.process = FaultyProcess(self)
@@ -72,7 +79,13 @@ class Run:
 
     def is_sick(self, group):
         broken = group.description.id in self.faults.outages
-        return bool(group.sold_out or group.silent or group.dead_zones or broken)
+        return bool(
+            group.sold_out
+            or group.silent
+            or group.dead_zones
+            or group.has_broken_template
+            or broken
+        )
 
     def can_change(self, group):
         """Whether nothing keeps the operator from a change to the cloud group."""
@@ -105,7 +118,35 @@ class Run:
 
     def scale(self, workload, replicas):
         self.checks.harm.scaling(workload)
+        self.scaled_at[workload] = self.world.clock.now
+        if is_deployment(workload):
+            self.deployments.scale(workload, replicas)
         self.world.workloads.scale(workload, replicas)
+
+    def report_problem(self, name, present=True):
+        """As node-problem-detector does. The node stays Ready."""
+        if name not in self.world.workloads.hosts or (name in self.faulty) == present:
+            return
+        (self.faulty.add if present else self.faulty.discard)(name)
+        now, api = self.world.clock.now, self.world.api
+        self.mended_at = self.mended_at if present else now
+        conditions = api.get(Kind.NODE, name)["status"]["conditions"]
+        others = [each for each in conditions if each["type"] != "KernelDeadlock"]
+        ours = {
+            "type": "KernelDeadlock",
+            "status": str(present),
+            "lastTransitionTime": rfc3339(now),
+        }
+        api.patch(Kind.NODE, name, {"status": {"conditions": [*others, ours]}})
+
+    def change_template(self, group, *, is_broken=False):
+        self.note("a new template", group.name, is_broken)
+        group.version, group.has_broken_template = group.version + 1, is_broken
+        if is_broken:
+            self.sick_at[group] = float("inf")
+            self.ever_ill[group] |= set(group.description.zones)
+        elif not self.is_sick(group):
+            self.sick_at[group] = min(self.sick_at[group], self.world.clock.now)
 
     def kill_kubelet(self, machine):
         """Its machine runs on. Kubernetes soon deletes its pods, which never finish going."""
@@ -169,6 +210,7 @@ class Run:
             require(clock.now < deadline, 14, "steady input still causes writes")
             self.wait(end - clock.now)
         endings.check_at_rest(self)
+        self.checks.upkeep.at_rest()
 
     def stay_at_rest(self):
         """Through a restart."""

@@ -11,6 +11,7 @@ from stepwell.manifests.kinds import Kind
 from stepwell.simulator.cluster import Delays
 from stepwell.simulator.values import Conditions
 from tests.simulation import objects
+from tests.simulation.deployments import deployment
 from tests.simulation.facts import SAFE_TO_EVICT
 from tests.simulation.objects import GIB, GPU_TAINT, ON_GPUS, ZONES
 from tests.simulation.troubled import TroubledWorld
@@ -26,6 +27,7 @@ class Scenario:
         # Three zones, spreads, slow starters, Jobs and few disruption budgets.
         self.is_production = self._odds(0.6)
         self.has_gpus = False
+        self.may_surge = self._odds(0.4)
         self.names = [f"g{n}" for n in range(dice.randint(2, 4))]
         self.objects = [self._group(name) for name in self.names]
         self.workloads = [self._workload(f"w{n}") for n in range(dice.randint(1, 4))]
@@ -96,6 +98,12 @@ class Scenario:
                 jobs=(0.15, "Evict"),
                 localData=(0.3, "Evict"),
                 localVolumes=(0.15, "Delete"),
+                blackouts=(0.2, [{"cron": "4 0 * * *", "duration": "5m"}]),
+            ),
+            replace=self._some(
+                unhealthyAfter=(0.8, dice.choice([f"{objects.UNHEALTHY_AFTER}s"] * 7 + ["Never"])),
+                maxAge=(0.15, "6m"),
+                drifted=(0.7, "Replace"),
             ),
             **self._some(minNodes=(0.15, 1), schedules=(0.1, [window])),
         )
@@ -118,10 +126,13 @@ class Scenario:
                 [{"maxUnavailable": 1}, {"maxUnavailable": 0}, {"minAvailable": "50%"}]
             )
             self.objects.append(objects.disruption_budget(name, namespace, **rule))
+        # Most pods that ask to surge are in a cluster that lets them.
+        surges = "kind" not in spec and self._odds(0.5 if self.may_surge else 0.03)
+        make = deployment if surges else objects.workload
         if self.one_to_one:
-            return objects.workload(name, dice.choice([2500, 3000]), namespace=namespace, **spec)
+            return make(name, dice.choice([2500, 3000]), namespace=namespace, **spec)
         spec |= self._constraint(name, namespace)
-        made = objects.workload(
+        made = make(
             name,
             dice.choice([300, 900, 1500, 1500, 2500, 2500, 3500, 6000]),
             namespace=namespace,

@@ -17,8 +17,8 @@ SPOT = node_group("spot", priority=2, capacityType="Spot", hourlyPrice=0.1)
 ON_DEMAND = node_group("on-demand", priority=1, hourlyPrice=1)
 
 
-def start(*objects, **delays):
-    return Run(TroubledWorld(objects, CONDITIONS, Delays(**delays)))
+def start(*objects, may_surge=False, **delays):
+    return Run(TroubledWorld(objects, CONDITIONS, Delays(**delays)), may_surge=may_surge)
 
 
 def scale(run, job, replicas, then_wait):

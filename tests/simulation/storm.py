@@ -16,7 +16,7 @@ class Storm:
     def __init__(self, seed):
         self.scenario = Scenario(seed)
         self.world, self.dice = self.scenario.world, self.scenario.dice
-        self.run = Run(self.world, seed)
+        self.run = Run(self.world, seed, self.scenario.may_surge)
         self.groups = list(self.world.cloud.groups.values())
         self.mends = []
 
@@ -42,6 +42,7 @@ class Storm:
         mishaps = [self._rescale] * 4 + [self._sicken] * 3 + [self._interrupt] * 2
         mishaps += [self._restart, self._pause, self._roll, self._cordon, self._partition]
         mishaps += [self._clear_slots, self._resize_by_hand, self._edit]
+        mishaps += [self._change_template, self._report_problems] * 2
         if self.scenario.is_production:
             mishaps += [self._kill_kubelet, self._bind_volume, self._slow_down] * 2
         for _ in range(dice.randint(2, 10)):
@@ -52,6 +53,7 @@ class Storm:
         run.wait(LENGTH)
         run.note("calm")
         run.calm()
+        self._stop_expiry()
         self._mend_all()
         run.reach_the_bottom()
         run.note("all is well")
@@ -117,6 +119,30 @@ class Storm:
             self.run.faults.outages.pop(group.description.id, None)
             group.sold_out, group.dead_zones, group.silent = frozenset(), frozenset(), False
             self.run.sick_at[group] = self.world.clock.now
+            if group.has_broken_template:
+                self.run.change_template(group)
+
+    def _change_template(self):
+        group = self.dice.choice(self.groups)
+        self.run.change_template(group, is_broken=self.dice.random() < 0.25)
+
+    def _stop_expiry(self):
+        """Or the cluster would never come to rest."""
+        self.run.mended_at = self.world.clock.now
+        for group in self.groups:
+            self.world.api.patch(
+                Kind.NODE_GROUP, group.name, {"spec": {"replace": {"maxAge": None}}}
+            )
+
+    def _report_problems(self):
+        """Of one node, or falsely of all."""
+        if names := [machine.name for machine in self._ready_machines()]:
+            names = names if self.dice.random() < 0.3 else [self.dice.choice(names)]
+            self.run.note("problems", names)
+            for name in names:
+                self.run.report_problem(name)
+                if len(names) > 1 or self.dice.random() < 0.3:
+                    self._for_a_while(partial(self.run.report_problem, name, present=False))
 
     def _machines(self):
         return [machine for group in self.groups for machine in group.live]
@@ -260,6 +286,7 @@ class Storm:
         def set_ready(ready):
             self._hurt_nodes("ready" if ready else "unready", [m.name for m in cut_off])
             self.run.unready |= set(cut_off)
+            self.run.mended_at = self.world.clock.now if ready else self.run.mended_at
             for machine in cut_off:
                 self.world.kubelets.set_ready(machine, ready)
 

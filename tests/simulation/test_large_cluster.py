@@ -14,7 +14,7 @@ NODES = 12
 
 @pytest.fixture(autouse=True)
 def little_effort(monkeypatch):
-    monkeypatch.setattr(Options, "effort", Effort(pods=3, trades=1))
+    monkeypatch.setattr(Options, "effort", Effort(pods=3, trades=1, replacements=1))
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_consolidation_reaches_the_last_node_and_then_ends(consolidations):
 
 @pytest.mark.parametrize("effort", [3, 2000], ids=["in parts", "whole"])
 def test_consolidation_reaches_the_last_trade_and_then_ends(effort, consolidations, monkeypatch):
-    monkeypatch.setattr(Options, "effort", Effort(pods=effort, trades=1))
+    monkeypatch.setattr(Options, "effort", Effort(pods=effort, trades=1, replacements=1))
     # By its price for each core it is worth weighing, but these pods cannot share a machine.
     large = node_group("large", "m5.2xlarge", hourlyPrice=1.5)
     taints = [{"key": "cheap", "effect": "NoSchedule"}]

@@ -15,6 +15,12 @@ class TroubledGroup(SimGroup):
     dead_zones: frozenset = frozenset()  # where its new machines never join
     updating: bool = False
     leaving: list = field(default_factory=list)
+    version: int = 1  # of its template
+    has_broken_template: bool = False  # so that its new machines never join
+    versions: dict = field(default_factory=dict)  # by machine name: the one that it was made from
+
+    def has_drifted(self, name):
+        return self.versions.get(name, self.version) != self.version
 
 
 class TroubledCloud(SimCloud):
@@ -31,7 +37,9 @@ class TroubledCloud(SimCloud):
             super()._fill(group)
 
     def _boot(self, machine):
-        if machine.listing.zone not in machine.group.dead_zones:
+        group = machine.group
+        group.versions[machine.name] = group.version
+        if machine.listing.zone not in group.dead_zones and not group.has_broken_template:
             super()._boot(machine)
 
     def _end(self, machine):
@@ -46,7 +54,11 @@ class TroubledCloud(SimCloud):
 
     def _observation(self, group):
         seen = super()._observation(group)
-        return replace(seen, machines=(*seen.machines, *group.leaving), updating=group.updating)
+        live = (replace(each, drifted=group.has_drifted(each.name)) for each in seen.machines)
+        machines = (*live, *group.leaving)
+        return replace(
+            seen, machines=machines, updating=group.updating, template=str(group.version)
+        )
 
 
 class TroubledWorld(World):

@@ -36,6 +36,20 @@ groups:
         annotations:
           summary: NodeGroup {{ $labels.group }} pays for {{ $value }} nodes that are not Ready.
           description: See `kubectl get nodes -l stepwell.dev/node-group={{ $labels.group }}`.
+      - alert: StepwellCannotReplaceNodes
+        expr: max by (group) (stepwell_group_replacement_blocked) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: NodeGroup {{ $labels.group }} keeps nodes that are unhealthy, too old or drifted.
+          description: "`stepwell status` names them, and says what keeps each."
+      - alert: StepwellKeepsRepairingNodes
+        expr: sum by (group) (increase(stepwell_removed_nodes_total{reason="Unhealthy"}[6h])) > 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: NodeGroup {{ $labels.group }} has lost more than five nodes to repair in six hours.
+          description: Something makes its nodes unhealthy. Look at its image, and at its pods' limits.
       - alert: StepwellCloudCallsAreFailing
         expr: >-
           sum by (operation) (rate(stepwell_cloud_calls_total{outcome!="ok"}[10m]))

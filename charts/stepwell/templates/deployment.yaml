@@ -53,6 +53,9 @@ spec:
             {{- if .Values.podDeletionCost }}
             - --pod-deletion-cost
             {{- end }}
+            {{- if .Values.surge.enabled }}
+            - --surge
+            {{- end }}
           {{- with .Values.env }}
           env:
             {{- toYaml . | nindent 12 }}

@@ -33,11 +33,20 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction, events]
     verbs: [create]
-  {{- if or .Values.hold.enabled .Values.podDeletionCost }}
+  {{- if or .Values.hold.enabled .Values.podDeletionCost .Values.surge.enabled }}
   # Narrowed by the ValidatingAdmissionPolicy of the same name.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
+  # To put a surged pod back, even once surges have been switched off.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
+  {{- end }}
+  {{- if .Values.surge.enabled }}
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
   {{- end }}
   # What decides where a pod fits and whether it may move.
   - apiGroups: [""]

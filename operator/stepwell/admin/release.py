@@ -1,4 +1,4 @@
-"""Undo what Stepwell did to nodes and cloud groups, so that another autoscaler can have them."""
+"""Undo what Stepwell did to nodes, pods and cloud groups, for another autoscaler to take over."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -10,12 +10,17 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from stepwell.core.actions.nodes import released
 from stepwell.core.model.nodes import GROUP_LABEL
+from stepwell.core.model.pods import Pod
 from stepwell.kube.client import Client
 from stepwell.kube.errors import ApiError, Conflict, NotFound
+from stepwell.kube.reattach import reattach
 from stepwell.manifests.groups import FINALIZER, GroupObject, read_group
+from stepwell.manifests.inventory import Inventory
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.nodes import read_node
 from stepwell.manifests.patches import finalizer_patch, node_patch
+from stepwell.manifests.surge import is_detached
+from stepwell.manifests.wire import identify
 from stepwell_providers.contract import CloudError, Hooks, TellUser
 from stepwell_providers.registry import Providers
 from stepwell_providers.values import ErrorReason
@@ -38,16 +43,31 @@ def release(
     With `every_node`, those whose NodeGroup has been deleted are released too.
     """
     names = {group.name for group in groups}
+    nodes = set()
     for page in api.pages(Kind.NODE):
         for node in map(read_node, page.items or ()):
-            if (every_node or node.labels.get(GROUP_LABEL) in names) and released(node):
-                yield _attempt(f"node/{node.name}", partial(_release_node, api, node.name))
+            if every_node or node.labels.get(GROUP_LABEL) in names:
+                nodes.add(node.name)
+                if released(node):
+                    yield _attempt(f"node/{node.name}", partial(_release_node, api, node.name))
+    for pod in _detached_pods(api):
+        if pod.node in nodes:
+            yield _attempt(f"pod/{pod.full_name}", partial(reattach, api, pod))
     providers = Providers(Hooks())
     for group in groups:
         yield _attempt(f"nodegroup/{group.name}", partial(_release_group, api, providers, group))
 
 
-def _attempt(subject: str, work: Callable[[], None]) -> Released:
+def _detached_pods(api: Client) -> list[Pod]:
+    inventory = Inventory()
+    for page in api.pages(Kind.POD):
+        for item in page.items or ():
+            if is_detached(identify(item)):
+                inventory.put(Kind.POD, item)
+    return [pod for pod in inventory.pods() if not pod.terminating]
+
+
+def _attempt(subject: str, work: Callable[[], object]) -> Released:
     try:
         with suppress(NotFound):
             work()

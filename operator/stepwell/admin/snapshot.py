@@ -6,7 +6,7 @@ Nodes that carry its label.
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -15,8 +15,7 @@ from msgspec.structs import replace
 from stepwell.core.model.groups import Group
 from stepwell.core.model.memory import GroupMemory, Memory
 from stepwell.core.model.nodes import GROUP_LABEL, Node
-from stepwell.core.model.provider_ids import NodeIndex, zone_in
-from stepwell.core.model.selectors import ZONE
+from stepwell.core.model.provider_ids import NodeIndex, machine_of, zone_in
 from stepwell.core.model.snapshot import (
     CloudFault,
     CloudView,
@@ -79,11 +78,23 @@ def read_cluster(api: Client, also: Callable[[Kind, Raw], None] = lambda *_: Non
         inventory.put(kind, item)
         also(kind, item)
     groups = inventory.groups()
+    for kind, item in deployments(api, groups.values()):
+        inventory.put(kind, item)
     return Reading(*with_clouds(inventory.snapshot(), Memory(), groups.values()), groups)
 
 
+def deployments(api: Client, groups: Iterable[GroupObject]) -> Iterator[tuple[Kind, Raw]]:
+    """As in the operator, they are read only if it may surge."""
+    for page in api.pages(Kind.DEPLOYMENT) if _may_surge(groups) else ():
+        yield from ((Kind.DEPLOYMENT, item) for item in page.items or ())
+
+
+def _may_surge(groups: Iterable[GroupObject]) -> bool:
+    return any(obj.status.get("surgeEnabled") for obj in groups)
+
+
 def with_clouds(
-    snapshot: Snapshot, memory: Memory, groups: Iterable[GroupObject]
+    snapshot: Snapshot, memory: Memory, groups: Collection[GroupObject]
 ) -> tuple[Snapshot, Memory]:
     """Replace what is known of these groups' clouds with what their statuses say."""
     labelled: dict[str | None, list[Node]] = defaultdict(list)
@@ -106,7 +117,8 @@ def with_clouds(
         if _holds(status, "Conflict"):
             contested.add(description.name)
     autoscaler = ClusterAutoscaler(frozenset(contested)) if contested else None
-    whole = replace(snapshot.options, slices=False)  # a command has no next pass
+    # A command has no next pass.
+    whole = replace(snapshot.options, slices=False, surge=_may_surge(groups))
     snapshot = replace(snapshot, clouds=clouds, cluster_autoscaler=autoscaler, options=whole)
     return snapshot, replace(memory, groups=memories)
 
@@ -120,15 +132,10 @@ def _predicted(spec: GroupSpec) -> Description | None:
 
 
 def _machines(cloud: Description, nodes: Sequence[Node], memory: GroupMemory) -> list[Machine]:
-    zones = dict.fromkeys(memory.booting, cloud.zones[0] if len(cloud.zones) == 1 else "")
+    zone = cloud.zones[0] if len(cloud.zones) == 1 else ""
     joined = NodeIndex(nodes)
-    zones = {
-        each: zone
-        for each, zone in zones.items()
-        if not joined.node_of(Machine(each, zone_in(each)))
-    }
-    zones |= {node.provider_id: node.labels.get(ZONE, "") for node in nodes}
-    return [Machine(provider_id, zone) for provider_id, zone in zones.items()]
+    booting = [each for each in memory.booting if not joined.node_of(Machine(each, zone_in(each)))]
+    return [*(Machine(provider_id, zone) for provider_id in booting), *map(machine_of, nodes)]
 
 
 def _observation(

@@ -40,11 +40,16 @@ def plan(
     live: Annotated[
         bool, typer.Option("--live", help="Plan for the cluster, with any files laid over it.")
     ] = False,
+    surge: Annotated[
+        bool, typer.Option("--surge", help="Plan as if the Helm value surge.enabled were on.")
+    ] = False,
     output: Output = Format.TABLE,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
     """Show what one pass would do, changing nothing."""
+    from msgspec.structs import replace
+
     from stepwell.offline.cluster import load, sold_out
     from stepwell.offline.errors import BadInput
     from stepwell.offline.files import read_manifests
@@ -52,6 +57,8 @@ def plan(
     now = time.time()
     if (kubeconfig or context) and not live:
         fail("--kubeconfig and --context need --live")
+    if surge and live:
+        fail("--surge is for files; with --live, the operator's own setting counts")
     with user_errors(BadInput):
         manifests = read_manifests(paths(files, more_files, required=not live))
         if live:
@@ -62,6 +69,8 @@ def plan(
         else:
             snapshot, memory = load(manifests, now)
         memory = sold_out(snapshot, memory, unavailable or (), now)
+    if surge:
+        snapshot = replace(snapshot, options=replace(snapshot.options, surge=True))
     _show(snapshot, memory, now, output)
 
 

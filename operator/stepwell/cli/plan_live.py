@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from stepwell.admin.snapshot import objects, read_cluster, with_clouds
+from stepwell.admin.snapshot import deployments, objects, read_cluster, with_clouds
 from stepwell.cli.output import remark
 from stepwell.core.model.memory import Memory
 from stepwell.core.model.snapshot import Options, Snapshot
 from stepwell.kube.client import Client
 from stepwell.manifests.groups import GroupObject, read_budget, read_group
+from stepwell.manifests.inventory import Inventory
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.status import read_memory
 from stepwell.offline.cluster import load
@@ -36,7 +37,11 @@ def read_live(api: Client, files: Iterable[Manifest], now: float) -> tuple[Snaps
         for group in groups
         if snapshot.clouds[group.name].description == read_memory(group.status).description
     ]
-    return with_clouds(replace(snapshot, options=Options()), memory, unchanged)
+    inventory = Inventory()
+    for kind, item in deployments(api, groups):
+        inventory.put(kind, item)
+    known = {**inventory.snapshot().deployments, **snapshot.deployments}
+    return with_clouds(replace(snapshot, deployments=known, options=Options()), memory, unchanged)
 
 
 def _merged(

@@ -41,6 +41,9 @@ def run(
             "--pod-deletion-cost", help="Shrink from lower tiers and emptier nodes first."
         ),
     ] = False,
+    surge: Annotated[
+        bool, typer.Option("--surge", help="Have a successor Ready first, for pods that ask.")
+    ] = False,
 ) -> None:
     """Run the operator. It uses KUBECONFIG when that is set, else in-cluster credentials."""
     host, port = parse_address(listen)
@@ -54,7 +57,7 @@ def run(
     from stepwell.controller.live import process
     from stepwell.core.model.snapshot import Options
 
-    options = Options(hold=not no_hold, pod_deletion_cost=pod_deletion_cost)
+    options = Options(hold=not no_hold, pod_deletion_cost=pod_deletion_cost, surge=surge)
     settings = process.Settings(namespace, host, port, dry_run, interruption_queue, options)
     status = process.run(settings)
     # An ordinary exit would wait for threads that may be hanging on a cloud. The exit functions

@@ -28,6 +28,7 @@ _REFRESH_SECONDS = 2
 # Well over the Lease's duration, as this compares the leader's clock with ours.
 _SILENT_AFTER = 30
 _COUNTS = ("ready", "upcoming", "draining", "unready", "minimum", "maximum")
+_TO_REPLACE = ("unhealthy", "expired", "drifted")
 _GROUP_FIELDS = ("capacityType", "instanceTypes", "nodes", "price", "hourlyCost", "request")
 _BUDGET_FIELDS = ("groups", "hourlyCost", "maxHourlyCost", "resources", "waitingPods")
 
@@ -167,6 +168,9 @@ def _notes(group: Json, now: float) -> Iterator[str]:
         yield f"asked for {count(request['nodes'], 'node')} {age} ago: {answer}"
     if (price := group["price"]) and (said := caveat(price["source"], price.get("region", ""))):
         yield f"its price is {said}; set spec.hourlyPrice to what you pay"
+    counts = group["nodes"] or {}
+    if worn := [f"{counts[name]} {name}" for name in _TO_REPLACE if counts.get(name)]:
+        yield f"of its nodes: {', '.join(worn)}"
     for backoff in group["backoffs"]:
         where = f" in {backoff['zone']}" if "zone" in backoff else ""
         left = until(backoff["until"])

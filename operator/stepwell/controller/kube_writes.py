@@ -12,11 +12,12 @@ from stepwell.controller.context import Context
 from stepwell.controller.events import Events
 from stepwell.core.model.disruption import Phase
 from stepwell.core.model.nodes import Node
-from stepwell.core.model.plan import Event, Evict, NodeChange, Plan
+from stepwell.core.model.plan import Detach, Event, Evict, NodeChange, Plan
 from stepwell.core.model.pods import Pod
 from stepwell.core.reporting import events
 from stepwell.kube.errors import ApiError, BudgetExhausted, Conflict, NotFound, Refused
-from stepwell.manifests import patches
+from stepwell.kube.reattach import reattach
+from stepwell.manifests import patches, surge
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.wire import Json
 
@@ -75,6 +76,13 @@ class KubeWrites:
             _Write(("evict", evict.pod.uid), partial(self._evict, evict))
             for evict in plan.evictions
             if not evict.recorded_in or evict.recorded_in in recorded
+        ]
+        writes += [
+            _Write(("surge", each.pod.uid), partial(self._detach, each))
+            for each in plan.detachments
+        ]
+        writes += [
+            _Write(("surge", pod.uid), partial(self._reattach, pod)) for pod in plan.reattachments
         ]
         writes += [
             _Write(("cost", c.pod.uid), partial(self._patch_pod, c.pod, patch))
@@ -176,6 +184,19 @@ class KubeWrites:
         if key not in self._explained_until:
             self._explained_until[key] = self._context.clock() + _EXPLAIN_EVERY
             log.warning("could not evict", pod=pod.full_name, node=pod.node, error=str(error))
+
+    def _detach(self, detach: Detach) -> None:
+        self._patch_pod(detach.pod, surge.detach_patch(detach.pod))
+        log.info("surging", pod=detach.pod.full_name, node=detach.pod.node)
+        self._done.append(events.detached(detach))
+
+    def _reattach(self, pod: Pod) -> None:
+        if written := reattach(self._context.kube, pod):
+            self._keep(Kind.POD, written)
+            self._done.append(events.reattached(pod))
+        else:
+            self._not_before["surge", pod.uid] = self._context.clock() + _AFTER_EVICTION
+        log.info("surge undone", pod=pod.full_name, evicted=not written)
 
     def _patch_pod(self, pod: Pod, patch: Json) -> None:
         kube = self._context.kube

@@ -49,8 +49,10 @@ class TerminationCheck:
                 return not (own or nodes.strangers(termination.machine))
             if any(twin.name != node.name and (twin.ready or twin.workloads) for twin in own):
                 return False
-            waited = node.name not in attached or now >= since[node.name] + DETACH_TIMEOUT
-            return waited and self._is_still_vacated(node)
+            # Only a live kubelet unmounts, so a dead node's volumes detach once it has gone.
+            is_detaching = node.ready and node.name in attached
+            waited = not is_detaching or now >= since[node.name] + DETACH_TIMEOUT
+            return waited and self._is_still_idle(node, is_dead=termination.is_dead)
 
         return [
             termination for termination in machines if not termination.verify or may_go(termination)
@@ -60,7 +62,7 @@ class TerminationCheck:
         attachments = self._context.kube.list(Kind.VOLUME_ATTACHMENT)
         return {attachment["spec"]["nodeName"] for attachment in attachments}
 
-    def _is_still_vacated(self, node: Node) -> bool:
+    def _is_still_idle(self, node: Node, *, is_dead: bool) -> bool:
         kube, inventory = self._context.kube, self._context.inventory
         try:
             inventory.put(Kind.NODE, kube.get(Kind.NODE, node.name))
@@ -70,8 +72,10 @@ class TerminationCheck:
             inventory.put(Kind.POD, pod)
         live = inventory.node(node.name)
         same = live is not None and (live.uid, live.provider_id) == (node.uid, node.provider_id)
-        if live and same and live.has_drain_taint and live.is_vacated and not live.do_not_disrupt:
-            return True
+        if live and same and live.has_drain_taint and not live.do_not_disrupt:
+            is_still_dead = is_dead and not live.ready and live.ready_changed == node.ready_changed
+            if live.is_vacated or is_still_dead:
+                return True
         log.info("spared a node that changed at the last moment", node=node.name)
         return False
 

@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from stepwell.core.model.disruption import DisruptionReason
+from stepwell.core.model.disruption import UPKEEP_REASONS, DisruptionReason
 from stepwell.core.model.pending import why_not_demand
 from stepwell.core.model.plan import GroupReport, HoldLoss, Plan
 from stepwell.core.model.pods import Pod
@@ -21,6 +21,13 @@ class Metrics:
         self._cost = gauge("hourly_cost_usd", "Of the machines that exist.", "group")
         self._ready = gauge("group_ready", "The Ready condition.", "group")
         self._backed_off = gauge("group_backed_off", "The BackedOff condition.", "group")
+        self._blocked = gauge(
+            "group_replacement_blocked", "The ReplacementBlocked condition.", "group"
+        )
+        self._blackout = gauge("group_in_blackout", "The Blackout condition.", "group")
+        self._to_replace = gauge(
+            "nodes_to_replace", "Unhealthy, expired or drifted.", "group", "reason"
+        )
         self._requested = counter("requested_nodes", "Machines asked for.", "group")
         self._shortages = counter("shortages", "Requests that fell short.", "group", "cause")
         self._fallbacks = counter("fallbacks", "Purchases in place of a better group.", "group")
@@ -82,11 +89,23 @@ class Metrics:
             self._cost.labels(group).set(report.hourly_cost)
         self._ready.labels(group).set("Ready" in holding)
         self._backed_off.labels(group).set("BackedOff" in holding)
+        self._blocked.labels(group).set("ReplacementBlocked" in holding)
+        self._blackout.labels(group).set("Blackout" in holding)
+        for reason in UPKEEP_REASONS:
+            self._to_replace.labels(group, reason).set(getattr(report, reason.lower()))
         for cause in report.shortages:
             self._shortages.labels(group, cause.name.lower()).inc()
 
     def _forget(self, group: str) -> None:
-        gauges = (self._nodes, self._cost, self._ready, self._backed_off)
+        gauges = (
+            self._nodes,
+            self._cost,
+            self._to_replace,
+            self._ready,
+            self._backed_off,
+            self._blocked,
+            self._blackout,
+        )
         counters = (self._requested, self._shortages, self._fallbacks, self._removed)
         for metric in (*gauges, *counters, self._lost_holds):
             metric.remove_by_labels({"group": group})

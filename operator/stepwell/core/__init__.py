@@ -5,5 +5,6 @@ Changes:     nothing that a caller can see. Within a pass, the stages share a fl
 Guarantees:  the same arguments give the same answer, as every search is bounded by a count.
 
 From the bottom up, the stages are `model`, `state` and `packing`, `scheduling`, `provisioning`,
-`disruption`, and `actions` and `reporting`. Each imports only those before it.
+`disruption`, `replacement` and `consolidation`, and `actions` and `reporting`. Each imports only
+those before it.
 """

@@ -1,8 +1,8 @@
 """One pass: from what the cluster and the clouds look like, to what to do about it.
 
 The stages share one fleet and one ledger, so their order here is their order of precedence:
-pending pods have the first claim on room, then the drains under way, then headroom, and only what
-is left can be consolidated.
+pending pods have the first claim on room, then the drains under way, then overdue nodes, then
+headroom, and only what is left can be consolidated.
 """
 
 from msgspec.structs import replace
@@ -15,15 +15,18 @@ from stepwell.core.disruption.drain import Drains
 from stepwell.core.disruption.forced import begin_forced, displaced_pods, stored_notices
 from stepwell.core.disruption.headroom import keep_headroom
 from stepwell.core.disruption.limits import Limits
+from stepwell.core.disruption.surge import left_detached
+from stepwell.core.disruption.trade_starter import TradeStarter
 from stepwell.core.disruption.unwanted import dispose_of_unwanted
 from stepwell.core.model.memory import Memory
-from stepwell.core.model.plan import Plan
+from stepwell.core.model.plan import Detach, Evict, Plan
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.provisioning import refusals, stranding, trend
 from stepwell.core.provisioning.hold import HoldPass
 from stepwell.core.provisioning.offerings import Offerings
 from stepwell.core.provisioning.scale_up import ScaleUpPass
 from stepwell.core.provisioning.valuation import Valuation
+from stepwell.core.replacement.run import Replaced, Replacement
 from stepwell.core.reporting import events, status
 from stepwell.core.reporting.advice import advice_for
 from stepwell.core.reporting.waiting_pods import explain
@@ -66,15 +69,25 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
     # Disruption. Savings can wait a moment, so that pending pods never wait for them.
     dispose_of_unwanted(fleet, limits)
     drains = Drains(fleet, ledger, limits).advance()
-    keep_headroom(fleet, ledger, offerings)
-    consolidated = Consolidated([], memory.search)
-    refused_at = now if snapshot.unholdable else memory.toleration_refused_at
     puts_search_off = buys_for_pods or bool(fleet.loading)
     if puts_search_off:
         fleet.timers.consolidate_at(now + 1)
-    elif options.consolidate:
+    searches = options.consolidate and not puts_search_off
+    starter = TradeStarter(fleet, ledger, offerings, limits)
+    replaced = Replaced(memory.overdue, memory.setbacks)
+    if searches:
+        effort = options.effort.replacements
+        replaced = Replacement(
+            fleet, ledger, offerings, limits, starter, memory.setbacks, effort
+        ).run()
+    keep_headroom(fleet, ledger, offerings)
+    consolidated = Consolidated([], memory.search)
+    refused_at = now if snapshot.unholdable else memory.toleration_refused_at
+    if searches:
         trusted = replace(options, hold=options.hold and now >= refused_at + _NO_HELD_TRADE_FOR)
-        consolidated = Consolidation(fleet, ledger, offerings, limits, trusted, memory.search).run()
+        consolidated = Consolidation(
+            fleet, ledger, offerings, limits, starter, trusted, memory.search
+        ).run()
 
     # Actions.
     cloud_changes = change_clouds(fleet, ledger, explained.fallbacks())
@@ -88,12 +101,14 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
     plan = Plan(
         purchases=status.purchases(fleet, ledger),
         removals=status.removals(fleet),
-        kept=drains.kept + consolidated.kept,
+        kept=status.kept(
+            fleet, drains.kept + consolidated.kept, replaced.overdue if searches else {}
+        ),
         unplaced=explained.unplaced_rows(),
         planned=explained.planned_rows(),
         displaced=displaced,
         events=events.of_pass(fleet, demands, explained),
-        groups=status.group_reports(fleet, explained, limits.unready_brake, advice),
+        groups=status.group_reports(fleet, explained, limits, replaced.overdue, advice, options),
         budgets=status.budget_reports(snapshot.budgets, fleet, explained),
         solver_failure=ledger.solver_failure,
         cloud=cloud_changes,
@@ -103,7 +118,9 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
         node_changes=node_writes.changes,
         publishes=node_writes.publishes,
         holding=holding,
-        evictions=drains.evictions,
+        evictions=[step for step in drains.steps if isinstance(step, Evict)],
+        detachments=[step for step in drains.steps if isinstance(step, Detach)],
+        reattachments=left_detached(snapshot, fleet),
         deletion_costs=costs,
         puts_search_off=puts_search_off,
         requeue_at=fleet.timers.next_pass,
@@ -115,6 +132,8 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
         purchase_cursor=purchase_cursor,
         demand=history,
         search=consolidated.search,
+        overdue=replaced.overdue,
+        setbacks=replaced.setbacks,
         toleration_refused_at=refused_at,
         advice=advice,
         memo=fleet.memo,

@@ -1,7 +1,7 @@
 """Everything that keeps the inventory equal to the cluster."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 import structlog
@@ -24,11 +24,17 @@ log = structlog.get_logger()
 
 class Informers:
     def __init__(
-        self, api: Client, inventory: Inventory, changed: Callable[[], None] = lambda: None
+        self,
+        api: Client,
+        inventory: Inventory,
+        changed: Callable[[], None] = lambda: None,
+        *,
+        also: Iterable[Kind] = (),
     ) -> None:
         self._api = api
         self._by_kind = {
-            kind: Reflector(api, inventory, kind, _KOPF.get(kind, ""), changed) for kind in WATCHED
+            kind: Reflector(api, inventory, kind, _KOPF.get(kind, ""), changed)
+            for kind in (*WATCHED, *also)
         }
         self.reflectors = [
             *self._by_kind.values(),

@@ -1,5 +1,6 @@
 """The kinds of value in a spec. Each is checked here and, by its schema, in the API server."""
 
+import math
 import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -29,6 +30,7 @@ _GO_DURATION = rf"0|(?:{_GO_SPAN})+"
 # A spec takes the plainer of those, so that the API server's check is cheap.
 _SPAN = r"([0-9]{1,6}(?:[.][0-9]{1,6})?)(ms|s|m|h)"
 _DURATION = rf"^(0|({_SPAN}){{1,4}})$"
+_NEVER = "Never"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _PERCENT = r"^(100|[0-9]{1,2})%$"
 
@@ -45,6 +47,10 @@ def seconds(duration: object) -> float:
     if isinstance(duration, str | int) and re.fullmatch(_GO_DURATION, text := str(duration)):
         return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_GO_SPAN, text))
     raise _not_a_duration(duration)
+
+
+def seconds_or_never(duration: str) -> float:
+    return math.inf if duration == _NEVER else seconds(duration)
 
 
 def _not_a_duration(value: object) -> ValueError:
@@ -75,6 +81,13 @@ def _positive_duration(value: object) -> object:
     if not seconds(_duration(value)):
         raise ValueError(f"{shown(value)} must be longer than 0")
     return value
+
+
+def _duration_or_never(value: object) -> object:
+    try:
+        return value if value == _NEVER else _positive_duration(value)
+    except ValueError as error:
+        raise ValueError(f"{error}; {_NEVER} turns it off") from None
 
 
 def _share(value: object) -> object:
@@ -169,6 +182,16 @@ PositiveDuration = Annotated[
         pattern=_DURATION,
         maxLength=64,
         **_rule("self.matches('[1-9]')", "must be longer than 0"),
+    ),
+]
+DurationOrNever = Annotated[
+    str,
+    PlainValidator(_duration_or_never),
+    _schema(
+        type="string",
+        pattern=f"^{_NEVER}$|{_DURATION}",
+        maxLength=64,
+        **_rule(f"self == '{_NEVER}' || self.matches('[1-9]')", "must be longer than 0"),
     ),
 ]
 CountOrPercent = Annotated[

@@ -5,11 +5,20 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from stepwell.core.model.groups import Group, NodeBudget, NodeSettings, ScaleDown, ScaleUp, Schedule
+from stepwell.core.model.groups import (
+    Group,
+    NodeBudget,
+    NodeSettings,
+    Replace,
+    ScaleDown,
+    ScaleUp,
+    Schedule,
+    Window,
+)
 from stepwell.core.model.selectors import Requirement
 from stepwell.manifests import schema
 from stepwell.manifests.errors import BadObject
-from stepwell.manifests.fields import check_word, seconds, share
+from stepwell.manifests.fields import check_word, seconds, seconds_or_never, share
 from stepwell.manifests.quantity import parse_quantity
 from stepwell.manifests.selectors import equal_to
 from stepwell.manifests.validation import read_spec
@@ -142,14 +151,23 @@ def _group(meta: Meta, spec: schema.NodeGroupSpec) -> Group:
             jobs=down.jobs,
             local_data=down.local_data,
             local_volumes=down.local_volumes,
+            blackouts=tuple(map(_window, down.blackouts)),
+        ),
+        replace=Replace(
+            unhealthy_after=seconds_or_never(spec.replace.unhealthy_after),
+            max_age=seconds_or_never(spec.replace.max_age),
+            drifted=spec.replace.drifted,
         ),
         schedules=tuple(
-            Schedule(s.cron, seconds(s.duration), s.time_zone, s.min_nodes, s.headroom_nodes)
-            for s in spec.schedules
+            Schedule(_window(each), each.min_nodes, each.headroom_nodes) for each in spec.schedules
         ),
         paused=_paused(meta.annotations.get(PAUSED, "")),
         deleting=meta.deletion_timestamp is not None and spec.deletion_policy == "Delete",
     )
+
+
+def _window(spec: schema.WindowSpec) -> Window:
+    return Window(spec.cron, seconds(spec.duration), spec.time_zone)
 
 
 def _paused(value: str) -> Literal["", "all", "scale-down"]:

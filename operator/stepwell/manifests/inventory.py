@@ -18,7 +18,16 @@ from stepwell.core.model.nodes import Marks, Node
 from stepwell.core.model.pods import DaemonSet, Pod, PodDisruptionBudget
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.model.volumes import LocalVolume
-from stepwell.manifests import admission, disruption, mounts, pods, storage, templates, updates
+from stepwell.manifests import (
+    admission,
+    disruption,
+    mounts,
+    pods,
+    storage,
+    surge,
+    templates,
+    updates,
+)
 from stepwell.manifests.errors import BadObject, within
 from stepwell.manifests.groups import BudgetObject, GroupObject, read_budget, read_group
 from stepwell.manifests.kinds import Kind
@@ -37,6 +46,7 @@ _NAMESPACED = (
     Kind.LIMIT_RANGE,
     Kind.CLAIM,
     Kind.DAEMON_SET,
+    Kind.DEPLOYMENT,
     Kind.DISRUPTION_BUDGET,
     Kind.UPDATE_INFO,
     *_GANGS,
@@ -194,6 +204,11 @@ class Inventory:
         with self._lock:
             return [node for node in self._values[Kind.NODE].values() if node.marks == _NO_MARKS]
 
+    def pods(self) -> list[Pod]:
+        with self._lock:
+            self._pods.settle()
+            return [pod for pod, _ in self._pods.counted()]
+
     def pending(self) -> tuple[Pod, ...]:
         with self._lock:
             self._pods.settle()
@@ -213,6 +228,7 @@ class Inventory:
                 nodes=tuple(self._nodes[name] for name in sorted(self._nodes)),
                 pending=self._pods.pending(),
                 daemon_sets=self._daemon_sets,
+                deployments=dict(self._values[Kind.DEPLOYMENT]),
                 disruption_budgets=self._disruption_budgets(),
                 local_volumes=self._lasting_local_volumes(),
                 namespaces=self._namespaces(),
@@ -379,6 +395,7 @@ def _readers(provenance: Provenance) -> dict[Kind, Callable[[Source], Any]]:
         Kind.DISRUPTION_BUDGET: partial(
             disruption.read_disruption_budget, has_status=provenance.has_status
         ),
+        Kind.DEPLOYMENT: surge.read_deployment,
         Kind.POD_GROUP: disruption.read_min_member,
         Kind.VOLCANO_POD_GROUP: disruption.read_min_member,
         Kind.UPDATE_INFO: updates.read_update_info,

@@ -21,10 +21,11 @@ class Kind(Enum):
     POD_GROUP = "scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups"
     VOLCANO_POD_GROUP = "scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups"
     UPDATE_INFO = "nodemanagement.gke.io/v1alpha1", "UpdateInfo", "updateinfos"
+    DEPLOYMENT = "apps/v1", "Deployment", "deployments"  # watched only for surges
     # Read when needed, and never kept.
+    REPLICA_SET = "apps/v1", "ReplicaSet", "replicasets"
     VOLUME_ATTACHMENT = "storage.k8s.io/v1", "VolumeAttachment", "volumeattachments"
     CONFIG_MAP = "v1", "ConfigMap", "configmaps"
-    DEPLOYMENT = "apps/v1", "Deployment", "deployments"
     LEASE = "coordination.k8s.io/v1", "Lease", "leases"
 
     def __init__(self, api_version: str, kind: str, plural: str) -> None:
@@ -38,7 +39,7 @@ class Kind(Enum):
         return {"apiVersion": self.api_version, "kind": self.kind}
 
 
-_READ_WHEN_NEEDED = {Kind.VOLUME_ATTACHMENT, Kind.CONFIG_MAP, Kind.DEPLOYMENT, Kind.LEASE}
-WATCHED = [kind for kind in Kind if kind not in _READ_WHEN_NEEDED]
+_READ_WHEN_NEEDED = {Kind.REPLICA_SET, Kind.VOLUME_ATTACHMENT, Kind.CONFIG_MAP, Kind.LEASE}
+WATCHED = [kind for kind in Kind if kind not in {*_READ_WHEN_NEEDED, Kind.DEPLOYMENT}]
 # Their CRDs may not be installed.
 OPTIONAL = (Kind.POD_GROUP, Kind.VOLCANO_POD_GROUP, Kind.UPDATE_INFO)

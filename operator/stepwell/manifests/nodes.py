@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import field
 
-from stepwell.core.model.nodes import Node
+from stepwell.core.model.nodes import Node, Problem
 from stepwell.manifests.marks import read_marks, read_overrides
 from stepwell.manifests.pods import DO_NOT_DISRUPT, KARPENTER_OPT_OUT, is_true
 from stepwell.manifests.provenance import API_SERVER, Provenance
@@ -27,6 +27,20 @@ _OPT_OUTS = (
     KARPENTER_OPT_OUT,
     "cluster-autoscaler.kubernetes.io/scale-down-disabled",
 )
+# The status at which each condition is bad news.
+_UNHEALTHY_AT = {
+    # The EKS node monitoring agent's.
+    "AcceleratedHardwareReady": "False",
+    "ContainerRuntimeReady": "False",
+    "KernelReady": "False",
+    "NetworkingReady": "False",
+    "StorageReady": "False",
+    # node-problem-detector's.
+    "ContainerRuntimeUnhealthy": "True",
+    "KernelDeadlock": "True",
+    "KubeletUnhealthy": "True",
+    "ReadonlyFilesystem": "True",
+}
 
 
 class _Taint(Wire):
@@ -76,12 +90,22 @@ def read_node(source: Source, provenance: Provenance = API_SERVER) -> Node:
         created=epoch(meta.creation_timestamp),
         ready=ready.holds if ready else not provenance.has_status,
         ready_changed=epoch(ready.last_transition_time) if ready else 0,
+        problem=_oldest_problem(status.conditions),
         cordoned=spec.unschedulable,
         deleting=meta.deletion_timestamp is not None,
         do_not_disrupt=any(is_true(meta.annotations.get(key, "")) for key in _OPT_OUTS),
         marks=read_marks(meta.annotations),
         overrides=read_overrides(meta.annotations, strict=provenance.strict),
     )
+
+
+def _oldest_problem(conditions: tuple[Condition, ...]) -> Problem | None:
+    problems = (
+        Problem(f"{each.type}={each.status}", epoch(each.last_transition_time))
+        for each in conditions
+        if _UNHEALTHY_AT.get(each.type) == str(each.status)
+    )
+    return min(problems, key=lambda problem: problem.since, default=None)
 
 
 def unreadable_node(source: Source, meta: Meta) -> Node:

@@ -3,7 +3,7 @@
 from hashlib import blake2b
 
 from stepwell.core.model.groups import Group
-from stepwell.core.model.nodes import HOLD_TAINT, OWN_TAINTS, Node
+from stepwell.core.model.nodes import HOLD_TAINT, Node, is_own_taint
 from stepwell.core.model.plan import DeletionCost, Event, NodeChange, Publish, Tolerate
 from stepwell.core.model.pods import Pod
 from stepwell.manifests.groups import FINALIZER, GroupObject
@@ -23,7 +23,7 @@ def node_patch(change: NodeChange) -> Json:
     if change.labels:
         metadata["labels"] = dict(change.labels)
     spec: Json = {}
-    others = [taint for taint in node.taints if taint.key not in OWN_TAINTS]
+    others = [taint for taint in node.taints if not is_own_taint(taint)]
     taints = dict.fromkeys([*others, *change.taints])
     if set(taints) != set(node.taints):
         spec["taints"] = [_taint_on(node, taint) for taint in taints] or None

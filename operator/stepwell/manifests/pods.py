@@ -7,9 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stepwell.core.model.nodes import HOLD_TAINT
-from stepwell.core.model.pods import DaemonSet, Pod, Shape
+from stepwell.core.model.pods import TEMPLATE_HASH, DaemonSet, Pod, Shape
 from stepwell.core.model.resources import PODS
 from stepwell.core.model.selectors import NODE_NAME, Labels, Selector
+from stepwell.manifests import surge
 from stepwell.manifests.admission import NODE_CRITICAL, Admission, as_daemon
 from stepwell.manifests.fields import seconds
 from stepwell.manifests.mounts import NO_MOUNTS, Mounters, Storage, mounted_claims
@@ -31,7 +32,7 @@ _MIRROR = "kubernetes.io/config.mirror"
 _GANG_LABEL = "scheduling.x-k8s.io/pod-group"
 _VOLCANO, _VOLCANO_OLD = "scheduling.volcano.sh/group-name", "scheduling.k8s.io/group-name"
 ANNOTATIONS = frozenset(
-    {DO_NOT_DISRUPT, PREFER, DELETION_COST, OUR_DELETION_COST}
+    {DO_NOT_DISRUPT, PREFER, DELETION_COST, OUR_DELETION_COST, surge.SURGE, surge.STORED_HASH}
     | {_SAFE_TO_EVICT, _SAFE_VOLUMES, _DAEMON, KARPENTER_OPT_OUT, _MIRROR, _VOLCANO, _VOLCANO_OLD}
 )
 
@@ -82,6 +83,8 @@ class PodReader:
 
     def pod(self, obj: PodObject, read: list[str], mounters: Mounters, template: bool) -> Pod:
         """Appends to `read` whatever else the answer depends on."""
+        if detached := surge.is_detached(obj.metadata):
+            obj = replace(obj, metadata=surge.as_if_attached(obj.metadata))
         meta, spec, notes, share = obj.metadata, obj.spec, obj.metadata.annotations, self.pool.share
         owner = _controller(meta)
         owner_kind = share(owner.kind) if owner else ""
@@ -122,6 +125,7 @@ class PodReader:
             do_not_disrupt=_has_opted_out(notes),
             do_not_disrupt_until=_end_of(karpenter, status.bound_at or created) if karpenter else 0,
             evict_on_completion=safe_to_evict.lower() == "on-completion",
+            surge=surge.read_surge(obj, self._storage.claims, detached=detached),
             is_stepwell=meta.labels.get("app.kubernetes.io/name") == "stepwell",
             deletion_cost=notes.get(DELETION_COST),
             our_deletion_cost=notes.get(OUR_DELETION_COST),
@@ -277,7 +281,7 @@ def _workload(meta: Meta, owner: Owner | None) -> str:
     if owner is None or owner.kind == "Node":
         return meta.name
     # The ReplicaSets of one Deployment, or of one Argo Rollout, are one workload.
-    revision = meta.labels.get("pod-template-hash") or meta.labels.get("rollouts-pod-template-hash")
+    revision = meta.labels.get(TEMPLATE_HASH) or meta.labels.get("rollouts-pod-template-hash")
     if revision and owner.kind == "ReplicaSet":
         return owner.name.removesuffix(f"-{revision}")
     return owner.name

@@ -11,6 +11,7 @@ from stepwell.manifests.fields import (
     Cron,
     Dollars,
     Duration,
+    DurationOrNever,
     Floor,
     Integer,
     Key,
@@ -89,6 +90,15 @@ class ScaleUpSpec(Model):
     """Whether a new node may be kept, by a brief taint, for the pods planned on it."""
 
 
+class WindowSpec(Model):
+    cron: Cron
+    """When the window opens: minute, hour, day of month, month and day of week."""
+    duration: PositiveDuration
+    """How long the window stays open, such as 10h."""
+    time_zone: TimeZone = "UTC"
+    """The time zone of the cron line, such as Europe/Paris."""
+
+
 class ScaleDownSpec(Model):
     policy: Literal["Never", "Empty", "Underutilized"] = "Underutilized"
     """Which nodes may go: none, empty ones, or also those whose pods fit elsewhere."""
@@ -111,15 +121,20 @@ class ScaleDownSpec(Model):
     local_volumes: Literal["Keep", "Delete"] = "Keep"
     """Whether a bound PersistentVolume on a node's own disk keeps the node.
     With Delete, its data is lost when the node goes."""
+    blackouts: Annotated[tuple[WindowSpec, ...], Field(max_length=64)] = ()
+    """Windows in which no drain of a busy node begins to save money, or for age or drift."""
 
 
-class ScheduleSpec(Model):
-    cron: Cron
-    """When the window opens: minute, hour, day of month, month and day of week."""
-    duration: PositiveDuration
-    """How long the window stays open, such as 10h."""
-    time_zone: TimeZone = "UTC"
-    """The time zone of the cron line, such as Europe/Paris."""
+class ReplaceSpec(Model):
+    unhealthy_after: DurationOrNever = "20m"
+    """How long a node may be unready, or have a bad condition, before it is replaced. Or Never."""
+    max_age: DurationOrNever = "Never"
+    """The age by which a node is due to be replaced, such as 720h. Or Never."""
+    drifted: Literal["Report", "Replace"] = "Report"
+    """Whether nodes of an older launch or instance template are only counted, or replaced too."""
+
+
+class ScheduleSpec(WindowSpec):
     min_nodes: Floor = 0
     """The least number of nodes while the window is open."""
     headroom_nodes: Floor = 0
@@ -177,6 +192,8 @@ class NodeGroupSpec(Model):
     """How nodes are bought."""
     scale_down: ScaleDownSpec = ScaleDownSpec()
     """How nodes are given back."""
+    replace: ReplaceSpec = ReplaceSpec()
+    """When nodes are replaced for their health, their age or their template."""
     schedules: Annotated[tuple[ScheduleSpec, ...], Field(max_length=64)] = ()
     """Windows that raise the minimum or the headroom. Where they overlap, the highest counts."""
     deletion_policy: Literal["Retain", "Delete"] = "Retain"

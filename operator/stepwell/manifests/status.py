@@ -26,7 +26,15 @@ MEMORY_FORMAT = 1
 _MOST_PROMISE_BYTES = 256 * 1024  # etcd refuses an object of 1.5 MiB
 
 # The first of these that holds is the state. Advice is no state.
-_STATES = ("Paused", "Updating", "NodesNotJoining", "BackedOff", "TemplateMismatch", "Degraded")
+_STATES = (
+    "Paused",
+    "Updating",
+    "NodesNotJoining",
+    "BackedOff",
+    "ReplacementBlocked",
+    "TemplateMismatch",
+    "Degraded",
+)
 
 
 def group_status(obj: GroupObject, report: GroupReport, memory: GroupMemory, now: float) -> Json:
@@ -41,6 +49,9 @@ def group_status(obj: GroupObject, report: GroupReport, memory: GroupMemory, now
             upcoming=report.upcoming,
             draining=report.draining,
             unready=report.unready,
+            unhealthy=report.unhealthy,
+            expired=report.expired,
+            drifted=report.drifted,
             minimum=report.minimum,
             maximum=report.maximum,
         ),
@@ -53,6 +64,7 @@ def group_status(obj: GroupObject, report: GroupReport, memory: GroupMemory, now
         request=_request(memory.request) if memory.request else None,
         backoffs=[_backoff(backoff) for backoff in memory.backoffs] or None,
         flagged=_flagged(memory) or None,
+        surge_enabled=report.may_surge or None,
         conditions=_conditions(obj, report.conditions, now),
     )
     memory = replace(memory, promises=_storable(memory.promises))

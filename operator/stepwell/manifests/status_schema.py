@@ -46,6 +46,12 @@ class NodeCounts(Written):
     """Nodes on their way out."""
     unready: int
     """Nodes that joined and are not Ready."""
+    unhealthy: int | None = None
+    """Nodes that are not Ready, or that a monitoring agent reports as faulty."""
+    expired: int | None = None
+    """Nodes that are past their age."""
+    drifted: int | None = None
+    """Machines of another launch or instance template than the group's."""
     minimum: int
     """The minimum in force: the spec's, a schedule's or the cloud group's."""
     maximum: int
@@ -143,6 +149,8 @@ class NodeGroupStatus(Written):
     """The latest failure in each zone, kept until a machine joins there."""
     flagged: list[FlaggedStatus] | None = None
     """Where interruptions and rebalance warnings steer purchases. An entry outlasts its times."""
+    surge_enabled: bool | None = None
+    """Set while the operator may surge the pods that ask for it."""
     conditions: Conditions | None = None
     """What is well, and what needs attention."""
     memory: Annotated[dict[str, Any], WithJsonSchema({"type": "object", **UNTYPED})] | None = None

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from stepwell.core.model.memory import Backoff, GroupMemory, Memory
 from stepwell.core.model.nodes import GROUP_LABEL, Node
 from stepwell.core.model.pods import Pod
-from stepwell.core.model.selectors import ZONE
+from stepwell.core.model.provider_ids import machine_of
 from stepwell.core.model.snapshot import CloudView, Options, Snapshot
 from stepwell.manifests.errors import BadObject
 from stepwell.manifests.inventory import Inventory
@@ -41,6 +41,8 @@ def load(manifests: Iterable[Manifest], now: float) -> tuple[Snapshot, Memory]:
                     workloads.add(manifest)
                 else:
                     inventory.put(kind, manifest.body)
+                if manifest.kind == Kind.DEPLOYMENT.kind:
+                    inventory.put(Kind.DEPLOYMENT, manifest.body)
                 if kind is Kind.POD:
                     workloads.add_pod(manifest)
         _add_replicas(inventory, workloads)
@@ -90,8 +92,7 @@ def _made_now(pods: Sequence[Pod], now: float) -> tuple[Pod, ...]:
 def _clouds(groups: Mapping[str, Described], nodes: Sequence[Node]) -> dict[str, CloudView]:
     machines: dict[str | None, list[Machine]] = defaultdict(list)
     for node in nodes:
-        machine = Machine(node.provider_id, node.labels.get(ZONE, ""))
-        machines[node.labels.get(GROUP_LABEL)].append(machine)
+        machines[node.labels.get(GROUP_LABEL)].append(machine_of(node))
     return {
         name: CloudView(
             each.description,

@@ -45,7 +45,9 @@ class Kubelets:
         if machine.ended_at is None:
             taints = self._taints_but(machine, (_NOT_READY,))
             taints += [] if ready else [taint_body(_NOT_READY)]
-            patch = {"spec": {"taints": taints}, "status": self._status(ready)}
+            conditions = self._api.get(Kind.NODE, machine.name)["status"]["conditions"]
+            others = [condition for condition in conditions if condition["type"] != "Ready"]
+            patch = {"spec": {"taints": taints}, "status": self._status(ready, *others)}
             self._api.patch(Kind.NODE, machine.name, patch)
 
     def _register(self, machine: SimMachine) -> None:
@@ -76,8 +78,7 @@ class Kubelets:
         taints = self._workloads.hosts[machine.name].node.taints
         return [taint_body(taint) for taint in taints if taint not in lifted]
 
-    def _status(self, ready: bool) -> Json:
+    def _status(self, ready: bool, *others: Json) -> Json:
         since = rfc3339(self._clock.now)
-        return {
-            "conditions": [{"type": "Ready", "status": str(ready), "lastTransitionTime": since}]
-        }
+        condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": since}
+        return {"conditions": [condition, *others]}

@@ -33,7 +33,7 @@ class _Reading(NamedTuple):
 
 
 class Drift:
-    """A group may name `$Latest` or `$Default`, which only a call of its own turns into a number."""
+    """A group may name `$Latest` or `$Default`, which takes a further call to resolve."""
 
     def __init__(self, api: Api, gaps: Gaps) -> None:
         self._api = api

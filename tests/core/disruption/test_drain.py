@@ -147,7 +147,7 @@ def test_a_node_stays_if_the_scheduler_could_strand_one_of_its_pods(scene):
 def test_removals_stop_while_many_nodes_are_unready(scene):
     scene.group("main", scale_down=ScaleDown(after=0))
     for n in range(5):
-        scene.node("main", f"n{n}", pods("web", int(n < 2)), ready=n > 1)
+        scene.node("main", f"n{n}", pods("web", int(n < 2)), ready=n > 1, ready_changed=scene.now)
     assert scene.phases() == {}
     scene.change("n0", ready=True)
     assert scene.phases().keys() >= {"n2", "n3", "n4"}

@@ -2,10 +2,14 @@ from datetime import datetime
 
 import pytest
 
-from stepwell.core.model.groups import Group, Schedule
+from stepwell.core.model.groups import Group, Schedule, Window
 from stepwell.core.state.schedules import floor_of
 
 HOUR = 3600
+
+
+def schedule(cron, duration, time_zone="UTC", **floors):
+    return Schedule(Window(cron, duration, time_zone), **floors)
 
 
 def at(text):
@@ -26,11 +30,11 @@ def floor(when, *schedules):
     ],
 )
 def test_a_window_follows_its_zones_wall_clock(when, minimum, changes):
-    office = Schedule("0 8 * * 1-5", 10 * HOUR, "Europe/Paris", min_nodes=3)
+    office = schedule("0 8 * * 1-5", 10 * HOUR, "Europe/Paris", min_nodes=3)
     assert floor(when, office) == (minimum, 0, at(changes))
 
 
-NIGHTLY = Schedule("30 2 * * *", 1200, "Europe/Paris", min_nodes=3)
+NIGHTLY = schedule("30 2 * * *", 1200, "Europe/Paris", min_nodes=3)
 
 
 def test_a_time_that_the_clocks_skip_opens_its_window_as_they_jump():
@@ -44,10 +48,10 @@ def test_a_time_that_the_clocks_repeat_opens_its_window_once(when, minimum):
 
 
 def test_where_windows_overlap_the_highest_of_each_value_holds():
-    day = Schedule("0 8 * * *", 10 * HOUR, min_nodes=2, headroom_nodes=3)
-    noon = Schedule("0 12 * * *", HOUR, min_nodes=5)
+    day = schedule("0 8 * * *", 10 * HOUR, min_nodes=2, headroom_nodes=3)
+    noon = schedule("0 12 * * *", HOUR, min_nodes=5)
     assert floor("2026-01-01T12:30Z", day, noon) == (5, 3, at("2026-01-01T13:00Z"))
 
 
 def test_a_window_longer_than_its_period_never_closes():
-    assert floor("2026-01-01T12:00Z", Schedule("0 * * * *", 2 * HOUR, min_nodes=2)).min_nodes == 2
+    assert floor("2026-01-01T12:00Z", schedule("0 * * * *", 2 * HOUR, min_nodes=2)).min_nodes == 2

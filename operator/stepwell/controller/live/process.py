@@ -27,6 +27,7 @@ from stepwell.kube.errors import ApiError
 from stepwell.kube.informers import Informers, LiveKube
 from stepwell.kube.lease import CALL_TIMEOUT, Lease, LeaseLost, new_identity
 from stepwell.manifests.inventory import Inventory
+from stepwell.manifests.kinds import Kind
 from stepwell_providers.contract import Hooks
 from stepwell_providers.registry import Providers
 
@@ -90,7 +91,8 @@ class _Process:
         self._changed: Callable[[], None] = lambda: None
         self._inventory, self._metrics = Inventory(), Metrics()
         self._api = Client(credentials)
-        self._informers = Informers(self._api, self._inventory, lambda: self._changed())
+        also = [Kind.DEPLOYMENT] if settings.options.surge else []
+        self._informers = Informers(self._api, self._inventory, lambda: self._changed(), also=also)
         self._driver = Driver(self._informers, self._leading)
         self._namespace = settings.namespace or credentials.namespace
         # On a connection of its own, and never taken by a process that could not work.

@@ -80,7 +80,13 @@ def _shrinking(state: GroupState, seen: Observation, fleet: Fleet) -> CloudChang
 def _terminations(state: GroupState, nodes: NodeIndex) -> tuple[Termination, ...]:
     """A machine with no node stays while some unpaired Node could be its own."""
     return tuple(
-        Termination(status.machine, reason, status.node, verify=not reason.traits.unstoppable)
+        Termination(
+            status.machine,
+            reason,
+            status.node,
+            verify=not reason.traits.unstoppable,
+            is_dead=status.is_dead,
+        )
         for status in state.machines
         if (reason := status.terminate_for)
         if status.node or not nodes.strangers(status.machine)

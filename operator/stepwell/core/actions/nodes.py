@@ -4,17 +4,19 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from stepwell.core.model.disruption import Phase
 from stepwell.core.model.nodes import (
     DRAIN_TAINT,
     FILL_LAST_TAINT,
     GROUP_LABEL,
     NO_LOAD_BALANCERS_LABEL,
-    OWN_TAINTS,
+    OUT_OF_SERVICE,
     UNNEEDED_TAINT,
     Hold,
     Marks,
     Node,
     hold_taint,
+    is_own_taint,
 )
 from stepwell.core.model.plan import AwaitedNode, NodeChange, Publish
 from stepwell.core.model.provider_ids import NodeIndex
@@ -38,8 +40,8 @@ def reconcile_nodes(snapshot: Snapshot, fleet: Fleet) -> NodeWrites:
     for node in snapshot.nodes:
         state, status = fleet.managed.get(node.name, (None, None))
         if status and status.stage is Stage.LEAVING:
-            continue
-        if state and status and not state.conflict:
+            change = _leaving(node)
+        elif state and status and not state.conflict:
             change = _managed(node, state, status, fleet)
             writes.publishes.extend(fleet.memo(_publishes, node, status.published))
         else:
@@ -67,10 +69,31 @@ def _managed(
     node: Node, state: GroupState, status: MachineStatus, fleet: Fleet
 ) -> NodeChange | None:
     marks = status.marks
+    if marks.out_of_service:
+        marks = replace(marks, out_of_service=False)
     if marks.spared_until and not status.is_cooling_down(fleet.now):
         marks = replace(marks, spared_until=None)
     unschedulable = status.unschedulable if state.writable else marks.cordoned
     return fleet.memo(change_to, node, marks, status.labels, unschedulable)
+
+
+def _leaving(node: Node) -> NodeChange | None:
+    marks = replace(node.marks, out_of_service=_is_out_of_service(node))
+    if marks == node.marks:
+        return None
+    return change_to(node, marks, _kept_labels(node), marks.cordoned)
+
+
+def _is_out_of_service(node: Node) -> bool:
+    """For a node whose machine has been terminated.
+
+    A dead kubelet never unmounts its disks, and Kubernetes would wait six minutes for that.
+    """
+    if node.ready or node.marks.out_of_service:
+        return not node.ready
+    was_drained = node.marks.drain is not None and node.marks.drain.phase is Phase.EVICTING
+    has_anothers_taint = any(taint.key == OUT_OF_SERVICE.key for taint in node.taints)
+    return was_drained and not has_anothers_taint and any(pod.claims for pod in node.pods)
 
 
 def _tidy(node: Node, fleet: Fleet, *, conflicted: bool) -> NodeChange | None:
@@ -89,8 +112,10 @@ def _tidy(node: Node, fleet: Fleet, *, conflicted: bool) -> NodeChange | None:
         fleet.timers.requeue_at(forgotten_at)
         if fleet.now >= forgotten_at:
             marks = replace(marks, drain=None, unneeded_since=None)
+    if fleet.has_lost_its_machine(node):
+        marks = replace(marks, out_of_service=_is_out_of_service(node))
     if state not in fleet.loading:
-        marks = replace(marks, fill_last=False, bought_for="", kept_for=None)
+        marks = replace(marks, fill_last=False, bought_for="", kept_for=None, overdue=False)
     return change_to(node, marks, _kept_labels(node), marks.cordoned)
 
 
@@ -109,7 +134,7 @@ def change_to(node: Node, marks: Marks, labels: Labels, unschedulable: bool) -> 
     users_cordon = node.cordoned and not node.marks.cordoned
     marks = replace(marks, labels=owned, cordoned=unschedulable and not users_cordon)
     cordoned = unschedulable or users_cordon
-    present = {taint for taint in node.taints if taint.key in OWN_TAINTS}
+    present = {taint for taint in node.taints if is_own_taint(taint)}
     if differing or (marks, cordoned, set(taints)) != (node.marks, node.cordoned, present):
         return NodeChange(node, marks, differing, taints, cordoned)
     return None
@@ -118,9 +143,11 @@ def change_to(node: Node, marks: Marks, labels: Labels, unschedulable: bool) -> 
 def _taints(node: Node, marks: Marks) -> tuple[Taint, ...]:
     """The scheduler counts soft taints, so a node that is going has both, and comes last of all."""
     taints = [hold_taint(node.name)] if marks.has_hold_taint else []
+    if marks.out_of_service:
+        taints.append(OUT_OF_SERVICE)
     if marks.drain and marks.is_draining:
         return (*taints, Taint(DRAIN_TAINT, marks.drain.reason))
-    if marks.is_going or marks.finishing or marks.kept_clear:
+    if marks.has_unneeded_taint:
         taints.append(Taint(UNNEEDED_TAINT, "", "PreferNoSchedule"))
     if marks.is_going or marks.fill_last:
         taints.append(Taint(FILL_LAST_TAINT, "", "PreferNoSchedule"))

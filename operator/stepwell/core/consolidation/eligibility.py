@@ -53,13 +53,14 @@ def _order(candidate: Candidate) -> tuple[object, ...]:
 
 def _objection(candidate: Candidate, limits: Limits, now: float) -> Blocker | None:
     info, state, status, node = candidate
-    if blocker := _unfit_to_judge(candidate, now) or _takes_pods(candidate):
+    if blocker := _unfit_to_judge(candidate, now) or candidate.takes_pods:
         return blocker
     if limits.above_minimum(state) <= 0:
         return blockers.AtMinimum(state.minimum)
     if node.workloads and state.view.cannot_terminate:
         return blockers.CannotTerminate(state.view.cannot_terminate)
-    return info.needed or limits.paused_because(state, status)
+    blackout = state.blackout if node.workloads else None
+    return info.needed or limits.paused_because(state, status) or blackout
 
 
 def _unfit_to_judge(candidate: Candidate, now: float) -> Blocker | None:
@@ -73,12 +74,6 @@ def _unfit_to_judge(candidate: Candidate, now: float) -> Blocker | None:
     if node.workloads and not node.ready:
         return blockers.UnreadyWithPods()
     return blockers.CoolingDown() if status.is_cooling_down(now) else None
-
-
-def _takes_pods(candidate: Candidate) -> Blocker | None:
-    if candidate.info.assigned or candidate.status.marks.hold:
-        return blockers.TakesWaitingPods()
-    return blockers.TakesMovingPods() if candidate.info.planned_pods else None
 
 
 def _awaits_an_allowance(candidate: Candidate, fleet: Fleet) -> bool:

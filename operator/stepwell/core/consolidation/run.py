@@ -16,6 +16,7 @@ from stepwell.core.consolidation.window import window_on
 from stepwell.core.disruption import candidates
 from stepwell.core.disruption.candidates import Candidate
 from stepwell.core.disruption.limits import Limits
+from stepwell.core.disruption.trade_starter import TradeStarter
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
 from stepwell.core.model.plan import Kept
@@ -43,6 +44,7 @@ class Consolidation:
         ledger: Ledger,
         offerings: Offerings,
         limits: Limits,
+        starter: TradeStarter,
         options: Options,
         earlier: Search,
     ) -> None:
@@ -51,6 +53,9 @@ class Consolidation:
         self._limits = limits
         self._earlier = earlier
         self._in_service = candidates.in_service(ledger)
+        for candidate in self._in_service:
+            if candidate.status.marks.overdue:
+                ledger.close(candidate.info)
         self._eligible = eligible = sort_out(self._in_service, fleet, limits)
         self._stillness = stillness.follow(earlier.stillness, self._in_service, now)
         self._valuation = valuation = Valuation(offerings)
@@ -59,7 +64,7 @@ class Consolidation:
         self._window = window_on(
             movable, earlier, self._appraiser, limits, most_pods=effort.pods, now=now
         )
-        stock = Stock(fleet, offerings)
+        stock = Stock(fleet, offerings, starter)
         self._repacker = Repacker(
             ledger, offerings, stock, earlier.quotes, effort=effort.trades, now=now
         )
@@ -73,7 +78,9 @@ class Consolidation:
             is_first_look=not earlier.stillness,
         )
         self._rehearsal = Rehearsal(ledger, offerings, eligible.empty, may_hold=options.hold)
-        self._committer = Committer(fleet, ledger, limits, self._appraiser, self._rehearsal)
+        self._committer = Committer(
+            fleet, ledger, limits, self._appraiser, self._rehearsal, starter
+        )
 
     def run(self) -> Consolidated:
         eligible, committer = self._eligible, self._committer

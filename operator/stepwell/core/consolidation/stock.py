@@ -3,10 +3,9 @@
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 
+from stepwell.core.disruption.trade_starter import TradeStarter
 from stepwell.core.provisioning.offerings import Offering, Offerings
 from stepwell.core.state.fleet import Fleet
-from stepwell.core.state.group_state import GroupState
-from stepwell.core.state.machines import Stage
 
 # A group that can sell this many machines is as good as unlimited for one trade, so a quote
 # outlasts a purchase that leaves at least as many.
@@ -14,9 +13,10 @@ _PLENTY = 3
 
 
 class Stock:
-    def __init__(self, fleet: Fleet, offerings: Offerings) -> None:
+    def __init__(self, fleet: Fleet, offerings: Offerings, starter: TradeStarter) -> None:
         self._fleet = fleet
         self._offerings = offerings
+        self._starter = starter
 
     @cached_property
     def on_sale(self) -> list[Offering]:
@@ -51,14 +51,10 @@ class Stock:
             return False  # an order that failed could not be withdrawn
         if self._fleet.now < offering.no_trade_until:
             return False  # its machines have lately been interrupted
-        if offering.last_failure and _has_machines_coming(state):
-            return False  # its probe is out
+        if self._starter.is_being_probed(offering):
+            return False
         return self._offerings.is_open(offering)
 
     def _back_on_sale_at(self, offering: Offering) -> float:
         failure = offering.last_failure
         return max(failure.until if failure else 0, offering.no_trade_until)
-
-
-def _has_machines_coming(state: GroupState) -> bool:
-    return bool(state.awaited) or any(status.stage is Stage.BOOTING for status in state.machines)

@@ -115,14 +115,14 @@ class Availability:
     def _is_only_replica(self, pod: Pod) -> bool:
         return len(self._pods[pod.controller]) == 1
 
-    def _serving(self, workload: str) -> Iterator[Pod]:
+    def serving(self, workload: str) -> Iterator[Pod]:
         for pod in self._pods[workload]:
             stays = not pod.terminating and pod.uid not in self._open[workload]
             if stays and pod.ready and pod.node in self._lasting_nodes:
                 yield pod
 
     def _has_ready_sibling(self, pod: Pod) -> bool:
-        return any(other.uid != pod.uid for other in self._serving(pod.controller))
+        return any(other.uid != pod.uid for other in self.serving(pod.controller))
 
     # What was recorded.
 
@@ -165,7 +165,7 @@ class Availability:
     def _unclaimed_successors(self, workload: str, records: Collection[Eviction]) -> list[Pod]:
         """The workload's Ready pods that no record names, oldest first."""
         named = {uid for record in records for uid in (record.pod, record.successor)}
-        unnamed = (pod for pod in self._serving(workload) if pod.uid not in named)
+        unnamed = (pod for pod in self.serving(workload) if pod.uid not in named)
         return sorted(unnamed, key=lambda pod: (pod.created, pod.uid))
 
     def _unless_lapsed(self, unsent: Eviction) -> list[Eviction]:

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from stepwell.core.model.causes import blockers
+from stepwell.core.model.causes.blockers import Blocker
 from stepwell.core.model.disruption import Drain
 from stepwell.core.model.nodes import Node
 from stepwell.core.scheduling.ledger import Ledger
@@ -31,6 +33,12 @@ class Candidate(NamedTuple):
         """When it will have been unneeded for long enough. A pod that lands restarts the wait."""
         since = max(self.status.marks.unneeded_since or 0, self.node.last_binding)
         return since + self.state.group.scale_down.after
+
+    @property
+    def takes_pods(self) -> Blocker | None:
+        if self.info.assigned or self.status.marks.hold:
+            return blockers.TakesWaitingPods()
+        return blockers.TakesMovingPods() if self.info.planned_pods else None
 
     def mark_unneeded(self, now: float) -> None:
         if self.status.marks.unneeded_since is None:

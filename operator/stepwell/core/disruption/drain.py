@@ -13,14 +13,15 @@ from stepwell.core.disruption.candidates import Candidate
 from stepwell.core.disruption.headroom import vacant_spares
 from stepwell.core.disruption.lifecycle import QUIET_PERIOD, Lifecycle, Trigger
 from stepwell.core.disruption.limits import Limits
+from stepwell.core.disruption.objections import blackout_for, why_it_is_moot
 from stepwell.core.disruption.open_trades import open_trades
 from stepwell.core.disruption.reschedule import Held, try_reschedule
 from stepwell.core.disruption.trades import OpenTrade
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
-from stepwell.core.model.disruption import Destination, DisruptionReason, Drain, Phase
+from stepwell.core.model.disruption import DisruptionReason, Drain, Phase
 from stepwell.core.model.nodes import Node
-from stepwell.core.model.plan import Evict, Kept
+from stepwell.core.model.plan import Detach, Evict, Kept
 from stepwell.core.model.snapshot import NOTICE_LIFETIME
 from stepwell.core.scheduling.ledger import Ledger
 from stepwell.core.scheduling.node_info import NodeInfo, Origin
@@ -31,6 +32,8 @@ from stepwell.core.state.orders import CLOCK_SKEW
 # A warned machine is terminated this long before the cloud would, so that it is not replaced.
 LAST_CALL = 10
 _AFTER_LOSING_ROOM = 60
+# A dead node's evictions only let successors start sooner, so none is waited for beyond this.
+_DEAD_NODE_PATIENCE = 10
 # The drains that are furthest along get the room and the allowances first.
 _PRECEDENCE = (Phase.EVICTING, Phase.QUIET, Phase.WAITING)
 
@@ -41,7 +44,7 @@ class _Undo(NamedTuple):
 
 
 class Progress(NamedTuple):
-    evictions: list[Evict]
+    steps: list[Evict | Detach]
     kept: list[Kept]  # the nodes whose drain waits, or has been undone
 
 
@@ -103,9 +106,9 @@ class Drains:
 
     def _step_evicting(self, candidate: Candidate, drain: Drain) -> _Undo | None:
         _, state, status, node = candidate
-        if node.is_vacated and (state.view.busy or not state.fresh):
+        if (node.is_vacated or status.is_dead) and (state.view.busy or not state.fresh):
             return None  # its termination may be under way, so the taint must stay
-        if self._limits.has_new_successor(node):
+        if self._limits.has_new_successor(node, drain.since):
             # The pace is Stepwell's own. Giving up would move the same pods to and fro for ever.
             drain = self._lifecycle.advance(state, status, Trigger.SUCCESSOR_READY)
         stuck_at = drain.since + state.group.scale_down.drain_timeout
@@ -165,34 +168,30 @@ class Drains:
         cause = (
             self._limits.paused_because(state, status)
             or protection
-            or self._why_it_is_moot(candidate, drain.reason)
+            or why_it_is_moot(candidate, drain.reason, self._limits)
+            or (
+                None
+                if self._is_under_way(candidate, drain)
+                else blackout_for(candidate, drain.reason)
+            )
         )
         # Pods that keep a node and soon finish would otherwise restart its trade each time.
-        cools_down = protection and drain.reason.traits.is_trade
-        cool_down = state.group.scale_down.after if cools_down else 0
+        cool_down = state.group.scale_down.after if protection and drain.is_trade else 0
         return _Undo(cause, cool_down) if cause else None
 
-    def _why_it_is_moot(self, candidate: Candidate, reason: DisruptionReason) -> Blocker | None:
-        info, state, _, node = candidate
-        if info.assigned or (reason.traits.needs_empty_node and node.workloads):
-            return blockers.NeededAfterAll()
-        if reason is DisruptionReason.GROUP_DELETED and not state.group.deleting:
-            return blockers.GroupNoLongerDeleting()
-        if reason.traits.obeys_policy and state.group.scale_down.policy == "Never":
-            return blockers.PolicyNever()
-        if reason.traits.obeys_policy and self._limits.above_minimum(state) < 0:
-            return blockers.AtMinimum(state.minimum)
-        return None
+    def _is_under_way(self, candidate: Candidate, drain: Drain) -> bool:
+        trade = self._trades.get(candidate.info)
+        return trade.has_touched_a_node if trade else drain.phase is not Phase.WAITING
 
     def _plan_pods_elsewhere(self, info: NodeInfo, drain: Drain) -> Blocker | None:
         if drain.reason.traits.forced or info in self._whole:
             return None  # its pods were planned with the pending ones, or with its trade's
-        # Once pods have begun to move, the scheduler's choices count, and any room will do.
-        has_begun = drain.phase is Phase.EVICTING
-        destination = Destination.ANY_TIER if has_begun else drain.reason.traits.destination
+        traits, has_begun = drain.reason.traits, drain.phase is Phase.EVICTING
+        destination = traits.destination_once_begun if has_begun else traits.destination
         held = self._held_for(info)
         stranded = try_reschedule(self._ledger, {info: destination}, avoid=held, held=held)
-        return blockers.PodNoLongerFits(stranded) if stranded else None
+        is_dead = info.status and info.status.is_dead  # so no pod can be harmed
+        return blockers.PodNoLongerFits(stranded) if stranded and not is_dead else None
 
     def _held_for(self, old: NodeInfo) -> Held:
         return self._trades[old].held if old in self._trades else {}
@@ -204,8 +203,8 @@ class Drains:
             return self._wait_for_homes(candidate, drain)
         if trade := self._whole.get(candidate.info):
             return self._await_turn(candidate, drain, trade.is_ready)
-        # Once a trade has begun, any room will do: the scheduler has mixed its pods with others'.
-        destination = Destination.ANY_TIER if drain.trade else drain.reason.traits.destination
+        traits = drain.reason.traits
+        destination = traits.destination_once_begun if drain.trade else traits.destination
         held = self._held_for(candidate.info)
         avoid = [*self._older_spares(drain.since), *held]
         reschedule = partial(
@@ -314,12 +313,17 @@ class Drains:
         self._limits.spend_pdbs(node)
         self._keep_room_for_successors(node)
         if state.fresh:
-            self._progress.evictions.extend(self._limits.take_evictions(state, node, drain))
+            self._progress.steps.extend(self._limits.take_evictions(state, node, drain))
         if trade := self._whole.get(info):
             trade.begun = True
         is_needed = info in self._trades and self._trades[info].awaits_a_successor(self._fleet)
-        status.terminate_for = drain.reason if node.is_vacated and not is_needed else None
+        is_done = node.is_vacated or (status.is_dead and self._has_waited_for_the_dead(drain))
+        status.terminate_for = drain.reason if is_done and not is_needed else None
         return None
+
+    def _has_waited_for_the_dead(self, drain: Drain) -> bool:
+        self._fleet.timers.requeue_at(drain.since + _DEAD_NODE_PATIENCE)
+        return self._now >= drain.since + _DEAD_NODE_PATIENCE
 
     def _keep_room_for_successors(self, node: Node) -> None:
         for pod in node.pods:
@@ -331,12 +335,7 @@ class Drains:
         self._fleet.timers.requeue_at(last_call)
         if not node.has_drain_taint and self._now < last_call:
             return
-        # What would not come back, or asked to be left alone, runs for as long as it can.
-        self._progress.evictions.extend(
-            Evict(pod, drain)
-            for pod in node.evictable
-            if pod.controlled and not pod.has_opted_out(self._now)
-        )
+        self._progress.steps.extend(self._limits.evictions_before_a_deadline(node, drain))
         if node.is_vacated or self._now >= last_call:
             status.terminate_for = drain.reason
 

@@ -41,7 +41,7 @@ def _steer_trades_past(spares: list[NodeInfo], ledger: Ledger) -> None:
     traded_tiers = {
         candidate.info.priority
         for candidate, drain in candidates.draining(ledger)
-        if drain.reason.traits.is_trade and drain.phase is not Phase.WAITING
+        if drain.is_trade and drain.phase is not Phase.WAITING
     }
     in_the_way = {info for info in spares if any(info.priority <= tier for tier in traded_tiers)}
     for info in ledger.infos:

@@ -77,7 +77,7 @@ class Lifecycle:
         deadline: float | None = None,
         trade: Trade | None = None,
     ) -> None:
-        phase = _next_phase(status, _first_trigger(reason))
+        phase = _next_phase(status, _first_trigger(reason, trade))
         assert phase
         self._enter(state, status, Drain(reason, phase, self._fleet.now, deadline, saving, trade))
 
@@ -107,10 +107,10 @@ class Lifecycle:
             self._fleet.timers.requeue_at(self._fleet.now + QUIET_PERIOD)
 
 
-def _first_trigger(reason: DisruptionReason) -> Trigger:
+def _first_trigger(reason: DisruptionReason, trade: Trade | None) -> Trigger:
     if reason.traits.unstoppable:
         return Trigger.WARNED
-    return Trigger.CHOSEN_FOR_REPLACEMENT if reason.traits.replaces_first else Trigger.CHOSEN
+    return Trigger.CHOSEN_FOR_REPLACEMENT if trade or reason.traits.forced else Trigger.CHOSEN
 
 
 def _next_phase(status: MachineStatus, trigger: Trigger) -> Phase | None:

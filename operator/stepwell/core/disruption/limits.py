@@ -11,24 +11,30 @@ from dataclasses import dataclass, field
 from stepwell.core.disruption.availability import Availability
 from stepwell.core.disruption.pdbs import Pdbs
 from stepwell.core.disruption.protections import Protections
+from stepwell.core.disruption.surge import Surges
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
-from stepwell.core.model.disruption import Drain, Phase
+from stepwell.core.model.disruption import DisruptionReason, Drain, Phase
 from stepwell.core.model.nodes import Node
-from stepwell.core.model.plan import Evict
+from stepwell.core.model.plan import Detach, Evict
 from stepwell.core.model.pods import Pod
 from stepwell.core.model.snapshot import Snapshot
+from stepwell.core.state import drift
 from stepwell.core.state.fleet import Fleet
 from stepwell.core.state.group_state import GroupState
 from stepwell.core.state.machines import MachineStatus, Stage
 
 # Removals stop while at least this many nodes, and this share of them, are unready.
 BRAKE_NODES, BRAKE_SHARE = 2, 0.3
+# No busy node is repaired while as many, and more than this share of its group, are unhealthy.
+_UNHEALTHY_SHARE = 0.2
 
 
 @dataclass(slots=True)
 class _GroupCount:
     nodes: int = 0
+    started: int = 0
+    unhealthy: int = 0
     staying: set[MachineStatus] = field(default_factory=set)  # started, and not meant to go
     waiting: set[MachineStatus] = field(default_factory=set)  # for their replacements
     # A drain that is undone keeps its turn until the next pass, when its taint has gone.
@@ -41,13 +47,17 @@ class Limits:
         self._fleet = fleet
         self._protections = Protections(snapshot, fleet)
         self._availability = Availability(snapshot, fleet)
+        self._surges = Surges(snapshot, self._availability)
         self._pdbs = Pdbs(snapshot.disruption_budgets)
         self._homeless: set[str] = set()
         self._going = {name for name, (_, status) in fleet.managed.items() if status.marks.drain}
         self._counts: dict[GroupState, _GroupCount] = defaultdict(_GroupCount)
         for state, status in fleet.managed.values():
             if status.stage is not Stage.LEAVING:
-                self._counts[state].nodes += 1
+                counts = self._counts[state]
+                counts.nodes += 1
+                counts.started += status.stage in (Stage.READY, Stage.UNREADY)
+                counts.unhealthy += status.problem is not None
                 self.count(state, status)
         self.unready_brake = _unready_brake(snapshot, fleet)
 
@@ -62,6 +72,29 @@ class Limits:
         if state.is_rolling:
             return blockers.GroupUpdating()
         return None if _has_nothing_to_lose(status) else self.unready_brake
+
+    def repair_brake(self, state: GroupState) -> Blocker | None:
+        counts = self._counts[state]
+        if counts.unhealthy >= BRAKE_NODES and counts.unhealthy > _UNHEALTHY_SHARE * counts.started:
+            return blockers.ManyUnhealthy(counts.unhealthy, counts.started)
+        return None
+
+    def upkeep_brake(
+        self, state: GroupState, status: MachineStatus, reason: DisruptionReason
+    ) -> Blocker | None:
+        """Why the group replaces no such node now. Its new nodes may be the unhealthy ones."""
+        is_busy = bool(status.node and status.node.workloads)
+        if reason is DisruptionReason.UNHEALTHY:
+            return self.repair_brake(state) if is_busy else None
+        if drift.is_broken(state, self._fleet.now):
+            return blockers.TemplateDoesNotJoin()
+        return self.repair_brake(state)
+
+    def is_under_minimum(self, state: GroupState) -> bool:
+        """An overdue node that waits for its replacement still counts, unless it is dead."""
+        waiting = self._counts[state].waiting
+        awaited = sum(_is_upkeep(each) and not each.is_dead for each in waiting)
+        return self.above_minimum(state) + awaited < 0
 
     def above_minimum(self, state: GroupState) -> int:
         """How many more nodes the group can lose and still have its minimum."""
@@ -88,22 +121,18 @@ class Limits:
 
     def workload_blocker(self, node: Node) -> Blocker | None:
         """The first pod that its workload cannot do without just now."""
-        for pod in node.evictable:
-            if self._is_paced(pod, node) and self._availability.is_last_ready(pod):
-                return blockers.LastReadyReplica(pod)
-            if blocker := self._pdbs.blocker(pod):
-                return blocker
-        return None
+        if self._is_dead(node):
+            return None
+        return next(filter(None, (self._blocker_of(pod, node) for pod in node.evictable)), None)
 
     def can_evict_from(self, node: Node) -> bool:
         """Whether some pod of the node has its turn now, if it has any."""
-        return not node.workloads or any(
-            not self._is_paced(pod, node) or self._availability.allows(pod)
-            for pod in node.workloads
-        )
+        return not node.workloads or any(self._has_turn(pod, node) for pod in node.workloads)
 
-    def has_new_successor(self, node: Node) -> bool:
+    def has_new_successor(self, node: Node, since: float) -> bool:
         """Whether a successor that some pod of the node waited for has just turned Ready."""
+        if any(self._surges.has_successor_since(pod, since) for pod in node.detached):
+            return True
         return any(pod.controller in self._availability.recovering for pod in node.workloads)
 
     # Changes.
@@ -133,20 +162,57 @@ class Limits:
     def spend_pdbs(self, node: Node) -> None:
         self._pdbs.spend(node)
 
-    def take_evictions(self, state: GroupState, node: Node, drain: Drain) -> list[Evict]:
+    def take_evictions(self, state: GroupState, node: Node, drain: Drain) -> list[Evict | Detach]:
         """Evict the node's pods that may go now, each at the cost of its workload's turn."""
-        evictions = []
+        steps: list[Evict | Detach] = []
         # The largest first, while there is most room for them.
         for pod in sorted(node.evictable, key=lambda pod: -pod.shape.bulk):
-            if not self._is_paced(pod, node):
-                evictions.append(Evict(pod, drain))
+            if self._surges_first(pod, node):
+                steps += self._surge(pod, drain)
+            elif not self._is_paced(pod, node):
+                steps.append(Evict(pod, drain))
             elif self._availability.record(state, pod):
-                evictions.append(Evict(pod, drain, recorded_in=state.name))
-        return evictions
+                steps.append(Evict(pod, drain, recorded_in=state.name))
+        return steps
+
+    def evictions_before_a_deadline(self, node: Node, drain: Drain) -> list[Evict | Detach]:
+        """What would not come back, or asked to be left alone, runs for as long as it can."""
+        steps: list[Evict | Detach] = []
+        for pod in node.evictable:
+            if pod.controlled and not pod.has_opted_out(self._fleet.now):
+                surges = self._surges_first(pod, node)
+                steps += self._surge(pod, drain) if surges else [Evict(pod, drain)]
+        return steps
 
     def waive_pacing(self, homeless: Iterable[Pod]) -> None:
         """For pods that must go and fit nowhere, so that no successor could ever be Ready."""
         self._homeless.update(pod.uid for pod in homeless)
+
+    def _blocker_of(self, pod: Pod, node: Node) -> Blocker | None:
+        budgets = self._pdbs.blocker(pod)
+        if self._surges_first(pod, node):
+            # Its successor gives a budget the allowance that it lacks now.
+            is_lasting = isinstance(budgets, blockers.TwoDisruptionBudgets)
+            return budgets if is_lasting else self._surges.blocker(pod)
+        if self._is_paced(pod, node) and self._availability.is_last_ready(pod):
+            return blockers.LastReadyReplica(pod)
+        return budgets
+
+    def _has_turn(self, pod: Pod, node: Node) -> bool:
+        if self._surges_first(pod, node):
+            return self._surges.may_detach(pod)
+        return not self._is_paced(pod, node) or self._availability.allows(pod)
+
+    def _surges_first(self, pod: Pod, node: Node) -> bool:
+        return node.ready and pod.uid not in self._homeless and self._surges.applies_to(pod)
+
+    def _surge(self, pod: Pod, drain: Drain) -> list[Evict | Detach]:
+        if pod.is_detached:
+            return [Evict(pod, drain)] if self._surges.is_whole(pod) else []
+        if not (drain.reason.traits.unstoppable or self._surges.may_detach(pod)):
+            return []
+        self._surges.take_turn(pod)
+        return [Detach(pod, drain)]
 
     def _is_paced(self, pod: Pod, node: Node) -> bool:
         """Whether the pod serves, with no disruption budget to say how many of its kind may go."""
@@ -155,10 +221,22 @@ class Limits:
 
     def _protections_on(self, node: Node) -> Iterator[Blocker]:
         state, _ = self._fleet.managed[node.name]
-        yield from self._protections.on(node, state.group.scale_down)
+        yield from self._protections.of_node(node, state.group.scale_down)
+        if self._is_dead(node):
+            return
+        yield from self._protections.of_pods(node, state.group.scale_down)
+        for pod in node.evictable:
+            if pod.surge and (blocker := self._surges.why_it_cannot(pod)):
+                yield blocker
+        if node.detached and not node.marks.is_draining:
+            yield blockers.SurgeBeingUndone(node.detached[0])
         for pod in node.workloads:
             if pod.is_stepwell and not self._has_replica_beside(node):
                 yield blockers.LastOwnReplica(pod)
+
+    def _is_dead(self, node: Node) -> bool:
+        _, status = self._fleet.managed[node.name]
+        return status.is_dead
 
     def _has_replica_beside(self, node: Node) -> bool:
         return any(
@@ -167,6 +245,10 @@ class Limits:
             if other is not node and other.name not in self._going
             for pod in other.workloads
         )
+
+
+def _is_upkeep(status: MachineStatus) -> bool:
+    return status.marks.drain is not None and status.marks.drain.reason.traits.is_upkeep
 
 
 def _unready_brake(snapshot: Snapshot, fleet: Fleet) -> Blocker | None:

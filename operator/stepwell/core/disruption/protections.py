@@ -16,13 +16,15 @@ class Protections:
         self._snapshot = snapshot
         self._fleet = fleet
 
-    def on(self, node: Node, policy: ScaleDown) -> Iterator[Blocker]:
+    def of_node(self, node: Node, policy: ScaleDown) -> Iterator[Blocker]:
         if node.do_not_disrupt:
             yield blockers.NodeOptedOut()
         if policy.local_volumes == "Keep" and (claims := self._fleet.local_claims.get(node.name)):
             yield blockers.HoldsLocalVolume(tuple(sorted(claims)))
         if node.uid in self._snapshot.unwritable:
             yield blockers.Unwritable()
+
+    def of_pods(self, node: Node, policy: ScaleDown) -> Iterator[Blocker]:
         for pod in node.pods:
             # A pod works on through its grace period, unless its kubelet is dead.
             is_working = not pod.daemon and (node.ready or not pod.terminating)

@@ -39,7 +39,7 @@ def may_move(shape: Shape, source: NodeInfo, target: NodeInfo, destination: Dest
     """Whether the move serves its purpose, and leaves the pod no worse off on its own ladder."""
     if not _is_within(destination, shape, source, target):
         return False
-    if is_reserved(source) and not is_reserved(target):
+    if is_reserved(source) and not is_reserved(target) and destination is not Destination.ANYWHERE:
         return False  # that money is spent already
     # A CPU-only pod would keep a dear node busy, and crowd out the pods that it is there for.
     return shape.wants_accelerator or source.is_accelerator or not target.is_accelerator
@@ -48,6 +48,8 @@ def may_move(shape: Shape, source: NodeInfo, target: NodeInfo, destination: Dest
 def _is_within(destination: Destination, shape: Shape, source: NodeInfo, target: NodeInfo) -> bool:
     here, there = standing(shape, source.state), standing(shape, target.state)
     match destination:
+        case Destination.ANYWHERE:
+            return True
         case Destination.ANY_TIER:
             return there.preference <= here.preference
         case Destination.SAME_TIER_OR_BETTER:

@@ -29,13 +29,16 @@ def hourly_cost(info: NodeInfo) -> float:
 
 def ceiling(going: Sequence[tuple[Candidate, Destination]]) -> float:
     """The most that these nodes' replacements may cost."""
-    if all(
-        destination is Destination.BETTER_TIER and each.state.group.scale_down.move_back == "Always"
-        for each, destination in going
-    ):
+    if all(_is_at_any_price(each, destination) for each, destination in going):
         return math.inf
     worth = sum(each.worth for each, _ in going)
     return worth * (1 - LEAST_SAVING) + 1e-9 if worth else -1
+
+
+def _is_at_any_price(candidate: Candidate, destination: Destination) -> bool:
+    if destination is Destination.BETTER_TIER:
+        return candidate.state.group.scale_down.move_back == "Always"
+    return destination is Destination.ANYWHERE
 
 
 @dataclass(eq=False)
@@ -63,6 +66,10 @@ class OpenTrade:
     def is_evicting(self) -> bool:
         return any(drain.phase is Phase.EVICTING for _, drain in self.members)
 
+    @property
+    def has_touched_a_node(self) -> bool:
+        return self.begun or any(drain.phase is not Phase.WAITING for _, drain in self.members)
+
     def flaw(self) -> Blocker | None:
         """Why it is no longer the trade that was chosen."""
         present = {each.node.name for each, _ in self.members}
@@ -83,7 +90,8 @@ class OpenTrade:
             avoid={*avoid, *self.held},
             held=self.held,
         )
-        return blockers.PodNoLongerFits(stranded) if stranded else None
+        is_dead = all(each.status.is_dead for each, _ in self.members)  # so no pod can be harmed
+        return blockers.PodNoLongerFits(stranded) if stranded and not is_dead else None
 
     def call_off(self, cause: Blocker) -> None:
         """Any other cause names a fact that has changed, so the trade may come up again."""

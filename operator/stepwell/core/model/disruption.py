@@ -14,6 +14,9 @@ class DisruptionReason(StrEnum):
     UNDERUTILIZED = "Underutilized"
     REPLACED = "Replaced"
     MOVED_BACK = "MovedBack"
+    UNHEALTHY = "Unhealthy"
+    EXPIRED = "Expired"
+    DRIFTED = "Drifted"
     REBALANCED = "Rebalanced"
     INTERRUPTED = "Interrupted"
     NEVER_JOINED = "NeverJoined"
@@ -26,8 +29,10 @@ class DisruptionReason(StrEnum):
 
 
 class Destination(Enum):
-    """Where a node's pods may move. None allows a group that a pod's own `prefer` ranks lower."""
+    """Where a node's pods may move."""
 
+    ANYWHERE = auto()  # whatever it costs
+    # The rest allow no group that a pod's own `prefer` ranks lower.
     ANY_TIER = auto()
     SAME_TIER_OR_BETTER = auto()
     BETTER_TIER = auto()
@@ -40,43 +45,48 @@ class Traits(NamedTuple):
     forced: bool = False
     # The cloud takes the machine anyway, so nothing delays or undoes the drain.
     unstoppable: bool = False
-    # The node is left untouched until the nodes that will take its pods are ready.
-    replaces_first: bool = False
     # The drain counts against the group's maxUnavailable.
     takes_a_turn: bool = False
     # The drain is undone if a pod lands on the node.
     needs_empty_node: bool = False
-    # The drain is undone by the policy Never, and where the group would fall under its minimum.
+    # The drain is undone by the policy Never.
     obeys_policy: bool = False
+    # The drain does not begin on a busy node in a blackout.
+    obeys_blackouts: bool = False
+    # The node goes for its own condition, and not to save money. The drain is undone if that ends.
+    is_upkeep: bool = False
     destination: Destination = Destination.ANY_TIER
 
     @property
-    def is_trade(self) -> bool:
-        """Whether Stepwell chose to buy better nodes in place of this one."""
-        return self.replaces_first and not self.forced
+    def obeys_minimum(self) -> bool:
+        return self.obeys_policy or self.is_upkeep
+
+    @property
+    def destination_once_begun(self) -> Destination:
+        """Once pods have begun to move, the scheduler's choices count, and any room will do."""
+        return Destination.ANYWHERE if self.is_upkeep else Destination.ANY_TIER
 
 
+_SAVING = Traits(takes_a_turn=True, obeys_policy=True, obeys_blackouts=True)
+_UPKEEP = Traits(takes_a_turn=True, is_upkeep=True, destination=Destination.ANYWHERE)
 _TRAITS = {
     DisruptionReason.EMPTY: Traits(needs_empty_node=True, obeys_policy=True),
-    DisruptionReason.UNDERUTILIZED: Traits(takes_a_turn=True, obeys_policy=True),
-    DisruptionReason.REPLACED: Traits(
-        replaces_first=True,
-        takes_a_turn=True,
-        obeys_policy=True,
-        destination=Destination.SAME_TIER_OR_BETTER,
-    ),
-    DisruptionReason.MOVED_BACK: Traits(
-        replaces_first=True,
-        takes_a_turn=True,
-        obeys_policy=True,
-        destination=Destination.BETTER_TIER,
-    ),
-    DisruptionReason.REBALANCED: Traits(forced=True, replaces_first=True, takes_a_turn=True),
-    DisruptionReason.GROUP_DELETED: Traits(forced=True, replaces_first=True, takes_a_turn=True),
+    DisruptionReason.UNDERUTILIZED: _SAVING,
+    DisruptionReason.REPLACED: _SAVING._replace(destination=Destination.SAME_TIER_OR_BETTER),
+    DisruptionReason.MOVED_BACK: _SAVING._replace(destination=Destination.BETTER_TIER),
+    DisruptionReason.UNHEALTHY: _UPKEEP,
+    DisruptionReason.EXPIRED: _UPKEEP._replace(obeys_blackouts=True),
+    DisruptionReason.DRIFTED: _UPKEEP._replace(obeys_blackouts=True),
+    DisruptionReason.REBALANCED: Traits(forced=True, takes_a_turn=True),
+    DisruptionReason.GROUP_DELETED: Traits(forced=True, takes_a_turn=True),
     DisruptionReason.INTERRUPTED: Traits(forced=True, unstoppable=True),
     DisruptionReason.NEVER_JOINED: Traits(needs_empty_node=True),
     DisruptionReason.GANG_MOVED: Traits(needs_empty_node=True),
 }
+
+
+# The gravest first.
+UPKEEP_REASONS = tuple(reason for reason in DisruptionReason if reason.traits.is_upkeep)
 
 
 class Phase(StrEnum):
@@ -113,3 +123,9 @@ class Drain(Struct, frozen=True, rename="camel", omit_defaults=True):
     deadline: float | None = None  # when the cloud takes the machine
     saving: float | None = None  # in USD an hour, where that is its purpose and prices are known
     trade: Trade | None = None
+
+    @property
+    def is_trade(self) -> bool:
+        """Whether Stepwell chose to buy nodes in place of this one. Format 1 kept no record."""
+        is_better = self.reason in (DisruptionReason.REPLACED, DisruptionReason.MOVED_BACK)
+        return is_better or self.trade is not None

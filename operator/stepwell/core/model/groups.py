@@ -41,6 +41,12 @@ class Share(Struct, frozen=True):
         return math.ceil(nodes * self.amount / 100) if self.percent else self.amount
 
 
+class Window(Struct, frozen=True):
+    cron: str
+    duration: float
+    time_zone: str = "UTC"
+
+
 class ScaleDown(Struct, frozen=True):
     policy: Literal["Never", "Empty", "Underutilized"] = "Underutilized"
     after: float = 600
@@ -51,12 +57,19 @@ class ScaleDown(Struct, frozen=True):
     jobs: Literal["Keep", "Evict"] = "Keep"
     local_data: Literal["Keep", "Evict"] = "Keep"
     local_volumes: Literal["Keep", "Delete"] = "Keep"
+    blackouts: tuple[Window, ...] = ()
+
+
+class Replace(Struct, frozen=True):
+    """Never is an infinite time."""
+
+    unhealthy_after: float = 1200
+    max_age: float = math.inf
+    drifted: Literal["Report", "Replace"] = "Report"
 
 
 class Schedule(Struct, frozen=True):
-    cron: str
-    duration: float
-    time_zone: str = "UTC"
+    window: Window
     min_nodes: int = 0
     headroom_nodes: int = 0
 
@@ -73,6 +86,7 @@ class Group(Struct, frozen=True):
     node: NodeSettings = NodeSettings()
     scale_up: ScaleUp = ScaleUp()
     scale_down: ScaleDown = ScaleDown()
+    replace: Replace = Replace()
     schedules: tuple[Schedule, ...] = ()
     paused: Literal["", "all", "scale-down"] = ""
     uid: str = ""

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from stepwell.core.model.causes.blockers import Blocker, Overdue
 from stepwell.core.model.memo import Memo
 from stepwell.core.model.resources import Resources
 from stepwell.core.model.search import Search
@@ -115,6 +116,15 @@ class Interruptions(Struct, frozen=True, rename="camel"):
     at: float  # of the latest
 
 
+class Drift(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """Some of the group's machines are not of the template that it has now."""
+
+    template: str
+    since: float  # when that was first seen
+    # The generation of the spec under which a machine of the template failed to join, if none has.
+    failed_in_generation: int | None = None
+
+
 class GroupMemory(Struct, frozen=True, rename="camel", omit_defaults=True):
     request: OpenOrder | None = None
     promises: tuple[Promise, ...] = ()
@@ -134,6 +144,8 @@ class GroupMemory(Struct, frozen=True, rename="camel", omit_defaults=True):
     evictions: tuple[Eviction, ...] = ()  # from its nodes
     interruptions: tuple[Interruptions, ...] = ()
     interrupted: Mapping[str, float] = {}  # by machine name: when it was counted among those
+    drift: Drift | None = None
+    replacing_in: str = ""  # the zone whose old or drifted nodes have their turn
     description: Description | None = None  # the last one read
 
 
@@ -149,6 +161,13 @@ class DemandSample(Struct, frozen=True):
     requested: Resources  # by all the pods that need a node, whether or not they have one
 
 
+class Setback(Struct, frozen=True):
+    """Why an overdue node could not be replaced, when that was last tried."""
+
+    blocker: Blocker
+    at: float
+
+
 class Memory(Struct, frozen=True):
     groups: Mapping[str, GroupMemory] = {}
     # The rest is not stored: losing it delays a decision, and changes none.
@@ -156,6 +175,8 @@ class Memory(Struct, frozen=True):
     purchase_cursor: int = 0  # where a backlog that is too long for one pass goes on
     demand: Sequence[DemandSample] = ()  # oldest first
     search: Search = Search()
+    overdue: Mapping[str, Overdue] = {}  # by node, as the last search left them
+    setbacks: Mapping[str, Setback] = {}  # by the node's UID
     toleration_refused_at: float = -math.inf
     advice: Advice = Advice()
     memo: Memo | None = None

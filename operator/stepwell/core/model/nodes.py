@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -14,13 +15,16 @@ from stepwell_providers.values import Taint
 
 GROUP_LABEL = "stepwell.dev/node-group"
 CAPACITY_TYPE_LABEL = "stepwell.dev/capacity-type"
+DRIFTED_LABEL = "stepwell.dev/drifted"
 TAG_PREFIX = "tag.stepwell.dev/"
 NO_LOAD_BALANCERS_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
 HOLD_TAINT = "stepwell.dev/hold"
 DRAIN_TAINT = "stepwell.dev/draining"
 UNNEEDED_TAINT = "stepwell.dev/unneeded"  # PreferNoSchedule
 FILL_LAST_TAINT = "stepwell.dev/fill-last"  # PreferNoSchedule
-OWN_TAINTS = (HOLD_TAINT, DRAIN_TAINT, UNNEEDED_TAINT, FILL_LAST_TAINT)
+_OWN_TAINTS = (HOLD_TAINT, DRAIN_TAINT, UNNEEDED_TAINT, FILL_LAST_TAINT)
+# Kubernetes' word that a node has shut down, so that its pods and their disks need not wait for it.
+OUT_OF_SERVICE = Taint("node.kubernetes.io/out-of-service", "stepwell", "NoExecute")
 
 # For this long after it is Ready, a node may still be getting its DaemonSets, labels and pods.
 FRESH = 60
@@ -55,6 +59,8 @@ class Marks(Struct, frozen=True, rename="camel", omit_defaults=True):
     # are kept for none.
     kept_for: Mapping[str, int] | None = None
     called_off: str = ""  # the ID of a trade that turned out not to work for it
+    overdue: bool = False  # it is soon to be replaced for its health, age or template
+    out_of_service: bool = False  # it is dead, and its machine has been terminated
 
     @property
     def has_hold_taint(self) -> bool:
@@ -67,7 +73,11 @@ class Marks(Struct, frozen=True, rename="camel", omit_defaults=True):
     @property
     def repels_softly(self) -> bool:
         """Whether the scheduler prefers the nodes that have none of Stepwell's taints."""
-        return self.is_going or self.finishing or self.kept_clear or self.fill_last
+        return self.has_unneeded_taint or self.fill_last
+
+    @property
+    def has_unneeded_taint(self) -> bool:
+        return self.is_going or self.finishing or self.kept_clear or self.overdue
 
     @property
     def is_draining(self) -> bool:
@@ -88,6 +98,13 @@ class Overrides(Struct, frozen=True):
     unschedulable: bool | None = None
 
 
+class Problem(NamedTuple):
+    """A condition that says that a node is unhealthy."""
+
+    condition: str  # such as KernelDeadlock=True
+    since: float
+
+
 class Node(Struct, frozen=True, dict=True):
     name: str
     uid: str
@@ -99,6 +116,7 @@ class Node(Struct, frozen=True, dict=True):
     created: float = 0
     ready: bool = True
     ready_changed: float = 0
+    problem: Problem | None = None  # the oldest that a monitoring agent reports
     cordoned: bool = False
     deleting: bool = False
     do_not_disrupt: bool = False
@@ -152,6 +170,10 @@ class Node(Struct, frozen=True, dict=True):
         return tuple(pod for pod in self.pods if not pod.daemon and not pod.terminating)
 
     @cached_property
+    def detached(self) -> tuple[Pod, ...]:
+        return tuple(pod for pod in self.evictable if pod.is_detached)
+
+    @cached_property
     def unready_controllers(self) -> frozenset[str]:
         return frozenset(p.controller for p in self.workloads if not (p.ready and self.ready))
 
@@ -163,6 +185,10 @@ class Node(Struct, frozen=True, dict=True):
     def repellers(self) -> tuple[Pod, ...]:
         """The pods that can keep others away."""
         return tuple(p for p in self.pods if p.shape.anti_affinity or p.shape.host_ports)
+
+
+def is_own_taint(taint: Taint) -> bool:
+    return taint.key in _OWN_TAINTS or taint == OUT_OF_SERVICE
 
 
 def hold_taint(node: str) -> Taint:

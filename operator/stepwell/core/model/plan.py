@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
-from stepwell.core.model.causes.blockers import AWAITING, Blocker
+from stepwell.core.model.causes.blockers import AWAITING, Blocker, Overdue
 from stepwell.core.model.disruption import DisruptionReason, Drain
 from stepwell.core.model.groups import Group
 from stepwell.core.model.nodes import Marks, Node
@@ -46,7 +46,8 @@ class Kept(Struct, frozen=True):
 
     @property
     def is_next_to_go(self) -> bool:
-        return isinstance(self.blocker, AWAITING)
+        blocker = self.blocker
+        return isinstance(blocker.cause if isinstance(blocker, Overdue) else blocker, AWAITING)
 
 
 class Unplaced(Struct, frozen=True):
@@ -90,6 +91,11 @@ class GroupReport(Struct, frozen=True):
     template: Template | None
     conditions: tuple[Condition, ...]
     shortages: tuple[FailureCause, ...] = ()  # first seen in this pass
+    # These overlap with the counts above, and with each other.
+    unhealthy: int = 0
+    expired: int = 0
+    drifted: int = 0
+    may_surge: bool = False
 
 
 class BudgetReport(Struct, frozen=True):
@@ -119,6 +125,7 @@ class Termination(Struct, frozen=True):
     node: Node | None = None
     # Read the node live, and keep it if it has work. False when the cloud takes it anyway.
     verify: bool = True
+    is_dead: bool = False  # its pods do not run, so the live read need only find it dead still
 
 
 class Terminate(Struct, frozen=True):
@@ -183,6 +190,13 @@ class Evict(Struct, frozen=True):
     recorded_in: str = ""  # the group whose status must be stored first
 
 
+class Detach(Struct, frozen=True):
+    """Take the pod out of its ReplicaSet, which then makes its successor."""
+
+    pod: Pod
+    drain: Drain
+
+
 class DeletionCost(Struct, frozen=True):
     pod: Pod
     cost: int
@@ -210,6 +224,8 @@ class Plan(Struct):
     publishes: list[Publish] = []
     holding: Holding = field(default_factory=Holding)
     evictions: list[Evict] = []
+    detachments: list[Detach] = []
+    reattachments: list[Pod] = []  # detached for a drain that has ended
     deletion_costs: list[DeletionCost] = []
 
     puts_search_off: bool = False  # it looked for no savings, because pods come first

@@ -20,6 +20,8 @@ from stepwell.core.model.selectors import (
 
 # As in Cluster Autoscaler: pods under this priority buy nothing and keep nothing.
 EXPENDABLE_BELOW = -10
+# By this label a Deployment's ReplicaSet knows its own pods.
+TEMPLATE_HASH = "pod-template-hash"
 
 
 class Placement(Struct, frozen=True, cache_hash=True):
@@ -129,6 +131,13 @@ class Shape(Struct, frozen=True, dict=True, omit_defaults=True):
         return self.requests.get(CPU, 0) / 1000 + self.requests.get(MEMORY, 0) / 2**32
 
 
+class Surge(NamedTuple):
+    """Of a pod that asks for its successor to be Ready before it is evicted."""
+
+    detached: bool = False  # Stepwell has taken it out of its ReplicaSet, and it still serves
+    single_node_claim: str = ""  # one that a successor could not mount beside it
+
+
 class Pod(Struct, frozen=True, gc=False):
     """A pod that has not finished."""
 
@@ -163,6 +172,7 @@ class Pod(Struct, frozen=True, gc=False):
     do_not_disrupt: bool = False
     do_not_disrupt_until: float = 0  # Karpenter's opt-out may be for a length of time
     evict_on_completion: bool = False  # safe-to-evict: on-completion
+    surge: Surge | None = None
     is_stepwell: bool = False  # one of the operator's own replicas
     deletion_cost: str | None = None
     our_deletion_cost: str | None = None  # the value that Stepwell last set
@@ -203,7 +213,16 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def is_workload(self) -> bool:
         """Whether it needs a node, as opposed to coming with one or being on its way out."""
-        return not (self.daemon or self.terminating or self.is_expendable)
+        return not (self.daemon or self.terminating or self.is_expendable or self.is_detached)
+
+    @property
+    def is_detached(self) -> bool:
+        return self.surge is not None and self.surge.detached
+
+
+class Deployment(NamedTuple):
+    replicas: int
+    recreates: bool  # its strategy is Recreate, so two generations must not run at once
 
 
 class DaemonSet(Struct, frozen=True):

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from stepwell.core.model.nodes import Node
+from stepwell.core.model.nodes import DRIFTED_LABEL, Node
+from stepwell.core.model.selectors import ZONE
 from stepwell.core.model.startup_taints import UNINITIALIZED
 from stepwell_providers.values import Machine
 
@@ -68,3 +69,10 @@ def _names_a_machine(node: Node, like: Machine) -> bool:
     if _AWS_NAME.fullmatch(node.machine_name):
         return True
     return bool(node.machine_name) and scheme != "aws" and scheme in ("gce", own_scheme)
+
+
+def machine_of(node: Node) -> Machine:
+    """What a node shows of its machine, for where no cloud is read."""
+    return Machine(
+        node.provider_id, node.labels.get(ZONE, ""), drifted=DRIFTED_LABEL in node.labels
+    )

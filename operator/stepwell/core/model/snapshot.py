@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from stepwell.core.model.groups import Group, NodeBudget
 from stepwell.core.model.nodes import Node
-from stepwell.core.model.pods import DaemonSet, Pod, PodDisruptionBudget
+from stepwell.core.model.pods import DaemonSet, Deployment, Pod, PodDisruptionBudget
 from stepwell.core.model.selectors import Labels
 from stepwell.core.model.volumes import LocalVolume
 from stepwell_providers.values import Description, ErrorReason, Notice, Observation, Receipt
@@ -81,11 +81,12 @@ class Effort(NamedTuple):
 
     pods: int  # on the nodes that it examines
     trades: int  # that the solver prices; one of many pods counts as several
+    replacements: int  # of overdue nodes, that it tries in vain
 
 
 # In a large cluster the next pass goes on where this one stopped, so no pending pod waits on it.
-BRIEF = Effort(pods=800, trades=40)
-THOROUGH = Effort(pods=10_000, trades=600)
+BRIEF = Effort(pods=800, trades=40, replacements=5)
+THOROUGH = Effort(pods=10_000, trades=600, replacements=200)
 
 
 class Options(Struct, frozen=True):
@@ -93,6 +94,7 @@ class Options(Struct, frozen=True):
     hold_purchases: bool = True  # work out whether this pass's purchase needs a hold
     slices: bool = True  # a backlog that is too long for one pass is bought for in several
     pod_deletion_cost: bool = False
+    surge: bool = False  # pods may be taken out of their ReplicaSets
     consolidate: bool = True  # look for nodes to give back in this pass
     effort: Effort = BRIEF
     skip_waits: bool = False  # every wait before a scale-down counts as over
@@ -110,6 +112,7 @@ class Snapshot(Struct, frozen=True):
     # Pods without a node. Offline, one value may be repeated to stand for many replicas.
     pending: tuple[Pod, ...] = ()
     daemon_sets: tuple[DaemonSet, ...] = ()
+    deployments: Mapping[str, Deployment] = {}  # by namespace/name; read only for surges
     disruption_budgets: tuple[PodDisruptionBudget, ...] = ()
     local_volumes: tuple[LocalVolume, ...] = ()
     namespaces: Mapping[str, Labels] = {}

@@ -15,7 +15,7 @@ from stepwell.core.model import resources as r
 from stepwell.core.model.groups import Group
 from stepwell.core.model.memory import Learned
 from stepwell.core.model.node_settings import effective, own_labels, published
-from stepwell.core.model.nodes import OWN_TAINTS, Node, Overrides
+from stepwell.core.model.nodes import Node, Overrides, is_own_taint
 from stepwell.core.model.pods import Shape
 from stepwell.core.model.resources import Resources
 from stepwell.core.model.selectors import INSTANCE_TYPE, Labels
@@ -144,7 +144,7 @@ def sample_nodes(description: Description, template: Template, *nodes: Node) -> 
 def unexpected_taint(node: Node, template: Template) -> Taint | None:
     """A taint that keeps pods off, and that is not the template's, Kubernetes' or Stepwell's."""
     for taint in node.taints:
-        is_known = taint.key in OWN_TAINTS or taint.key.startswith("node.kubernetes.io/")
+        is_known = is_own_taint(taint) or taint.key.startswith("node.kubernetes.io/")
         is_harmless = taint.effect == "PreferNoSchedule" or is_status_taint(taint)
         if not (is_known or is_harmless or taint in template.taints):
             return taint

@@ -1,6 +1,8 @@
 """Amounts, durations and selectors as a user would say them."""
 
 import math
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from stepwell.core.model import resources as r
 from stepwell.core.model.selectors import NODE_NAME, Requirement
@@ -28,6 +30,10 @@ def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{math.ceil(seconds)} s"
     return f"{round(seconds / 60)} m" if seconds < 7200 else f"{round(seconds / 3600)} h"
+
+
+def clock_time(at: float, time_zone: str) -> str:
+    return f"{datetime.fromtimestamp(at, ZoneInfo(time_zone)):%a %Y-%m-%d %H:%M} {time_zone}"
 
 
 def count(n: int, noun: str) -> str:

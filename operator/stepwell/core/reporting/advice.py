@@ -4,6 +4,7 @@ Ranks are compared only between groups that compete for the same pods. Reserved 
 for already, so no rank is too high for them.
 """
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,9 @@ from stepwell.core.model.groups import Group
 from stepwell.core.model.memory import Advice
 from stepwell.core.model.resources import CPU, GPU, MEMORY, NEURON, PODS, has_accelerator
 from stepwell.core.model.templates import Template
+from stepwell.core.model.text import duration
 from stepwell.core.state.fleet import Fleet
+from stepwell.core.state.schedules import longest_blackout
 from stepwell_providers.values import CapacityType, Description, Taint
 
 _ARCH = "kubernetes.io/arch"
@@ -69,6 +72,7 @@ def advise(groups: Sequence[tuple[Group, Description, Template]]) -> list[Findin
     found = [*dead.values()]
     for rung in ladder:
         found += [*_zones_outside_region(rung), *_unlike_types(rung), *_untainted(rung)]
+        found += [*_max_age_beyond_blackouts(rung.group), *_no_room_to_replace(rung.group)]
     for rung in growing:
         alike = platforms[rung.accelerator, rung.platform]
         competitors = [other for other in alike if other.taints == rung.taints]
@@ -290,4 +294,28 @@ def _untainted(rung: _Rung) -> Iterator[Finding]:
             f"has {rung.accelerator} and no taint, so any pod can land on a node and keep it",
             f"have its kubelets register with the taint {rung.accelerator}:NoSchedule, "
             "and list it in node.taints",
+        )
+
+
+def _max_age_beyond_blackouts(group: Group) -> Iterator[Finding]:
+    max_age, windows = group.replace.max_age, group.scale_down.blackouts
+    if max_age < math.inf and windows and (longest := longest_blackout(windows)) > max_age:
+        lasting = "leave no time" if longest == math.inf else f"last up to {duration(longest)}"
+        yield Finding(
+            group.name,
+            "MaxAgeBeyondBlackouts",
+            f"has a maxAge of {duration(max_age)} and blackouts that {lasting}, "
+            "so its busy nodes cannot be replaced in time",
+            "leave longer gaps between its blackouts, or raise replace.maxAge",
+        )
+
+
+def _no_room_to_replace(group: Group) -> Iterator[Finding]:
+    replaces = group.replace.max_age < math.inf or group.replace.drifted == "Replace"
+    if replaces and 0 < group.min_nodes == group.max_nodes:
+        yield Finding(
+            group.name,
+            "NoRoomToReplace",
+            "has a fixed size, so it cannot buy first, and no node is replaced for age or drift",
+            "raise maxNodes by one or more",
         )

@@ -1,9 +1,9 @@
 """A NodeGroup's conditions. `Ready` is always listed, and the others only while they hold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from stepwell.core.model.causes import obstacles
-from stepwell.core.model.causes.blockers import Blocker
+from stepwell.core.model.causes import blockers, obstacles
+from stepwell.core.model.causes.blockers import Blocker, Overdue
 from stepwell.core.model.plan import Condition
 from stepwell.core.model.snapshot import FaultKind
 from stepwell.core.model.text import count
@@ -12,14 +12,29 @@ from stepwell.core.state.machines import Stage
 from stepwell.core.state.orders import PATIENCE
 
 _NODES_NAMED = 5
+_BRAKES = {
+    blockers.ManyUnhealthy: "ManyNodesUnhealthy",
+    blockers.TemplateDoesNotJoin: "TemplateDoesNotJoin",
+}
 
 
 def conditions_of(
-    state: GroupState, now: float, *, brake: Blocker | None, pods_needing_aim: int, advice: str
+    state: GroupState,
+    now: float,
+    *,
+    brake: Blocker | None,
+    overdue: Mapping[str, Overdue],
+    pods_needing_aim: int,
+    advice: str,
 ) -> Iterator[Condition]:
     yield _readiness(state, now)
     yield from _backed_off(state, now)
     yield from _stopped(state, brake)
+    if state.blackout:
+        message = f"No busy node is drained for cost, age or drift, {state.blackout.ending}"
+        yield Condition("Blackout", True, "InWindow", message)
+    if overdue:
+        yield from _replacement_blocked(state, overdue)
     if shortcomings := list(_shortcomings(state, pods_needing_aim)):
         reasons, messages = zip(*shortcomings, strict=True)
         yield Condition("Degraded", True, reasons[0], "; ".join(messages))
@@ -70,6 +85,18 @@ def _stopped(state: GroupState, brake: Blocker | None) -> Iterator[Condition]:
         yield Condition("Paused", True, "Annotation", f"stepwell.dev/paused: {state.group.paused}")
     elif brake:
         yield Condition("Paused", True, "ManyNodesUnready", str(brake))
+
+
+def _replacement_blocked(state: GroupState, overdue: Mapping[str, Overdue]) -> Iterator[Condition]:
+    names = (m.node.name for m in state.machines if m.node and m.overdue and not m.marks.drain)
+    stuck = sorted(name for name in names if name in overdue and not overdue[name].cause.is_routine)
+    if not stuck:
+        return
+    causes = {type(overdue[name].cause) for name in stuck}
+    reason = next((word for cause, word in _BRAKES.items() if cause in causes), "NodesStay")
+    said = [f"{name} stays: {overdue[name]}" for name in stuck[:_NODES_NAMED]]
+    rest = [f"So do {len(stuck) - len(said)} more"] * (len(stuck) > len(said))
+    yield Condition("ReplacementBlocked", True, reason, ". ".join(said + rest))
 
 
 def _not_joining(state: GroupState) -> Iterator[Condition]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from stepwell.core.model.causes.obstacles import Obstacle
 from stepwell.core.model.disruption import Drain, Phase
 from stepwell.core.model.groups import Group
-from stepwell.core.model.plan import Event, Evict, NodeChange, Termination
+from stepwell.core.model.plan import Detach, Event, Evict, NodeChange, Termination
 from stepwell.core.model.pods import Pod
 from stepwell.core.model.text import count, duration
 from stepwell.core.reporting.waiting_pods import Explained, Placed, Stuck
@@ -121,6 +121,15 @@ def drain_step(change: NodeChange) -> Event | None:
 
 def evicted(evict: Evict) -> Event:
     return Event(evict.pod, "Evicted", f"Evicted from {evict.pod.node}: {_motive(evict.drain)}")
+
+
+def detached(detach: Detach) -> Event:
+    message = f"Serves until its successor is Ready, and then leaves {detach.pod.node}"
+    return Event(detach.pod, "Surging", f"{message}: {_motive(detach.drain)}")
+
+
+def reattached(pod: Pod) -> Event:
+    return Event(pod, "SurgeUndone", f"Back in its ReplicaSet, as {pod.node} is no longer drained")
 
 
 def terminated(termination: Termination, group: Group) -> Event:

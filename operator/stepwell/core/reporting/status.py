@@ -1,9 +1,13 @@
 """The purchases, the removals, and each group's and NodeBudget's figures, as the user sees them."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from stepwell.core.model.causes.blockers import Blocker
+from stepwell.core.disruption.limits import Limits
+from stepwell.core.model.causes import blockers
+from stepwell.core.model.causes.blockers import Blocker, Overdue
+from stepwell.core.model.disruption import DisruptionReason
 from stepwell.core.model.groups import NodeBudget
 from stepwell.core.model.memory import Advice
 from stepwell.core.model.plan import (
@@ -11,10 +15,12 @@ from stepwell.core.model.plan import (
     Condition,
     Filling,
     GroupReport,
+    Kept,
     Purchase,
     Removal,
 )
 from stepwell.core.model.prices import known_sum
+from stepwell.core.model.snapshot import Options
 from stepwell.core.provisioning import budgets
 from stepwell.core.reporting.conditions import conditions_of
 from stepwell.core.reporting.waiting_pods import Explained
@@ -51,6 +57,26 @@ def removals(fleet: Fleet) -> list[Removal]:
     ]
 
 
+def kept(fleet: Fleet, verdicts: list[Kept], overdue: Mapping[str, Overdue]) -> list[Kept]:
+    """That a node is unhealthy, old or drifted is more telling than why it saves no money."""
+    by_node = {each.node: each.blocker for each in verdicts}
+    for name, blocker in by_node.items():
+        state, status = fleet.managed[name]
+        if not (status.marks.is_going or status.drain_undone_by):
+            by_node[name] = overdue.get(name) or _with_repair(blocker, state, status, fleet.now)
+    # A trade that began in this pass has had no other verdict.
+    by_node |= {name: each for name, each in overdue.items() if name not in by_node}
+    return [Kept(*each) for each in by_node.items()]
+
+
+def _with_repair(blocker: Blocker, state: GroupState, status: MachineStatus, now: float) -> Blocker:
+    if status.problem is None:
+        return blocker
+    wait = status.problem.since + state.group.replace.unhealthy_after - now
+    is_coming = 0 < wait < math.inf
+    return blockers.AwaitsRepair(blocker, status.problem.condition, wait) if is_coming else blocker
+
+
 def _is_draining(status: MachineStatus) -> bool:
     return status.marks.is_draining and status.stage is not Stage.LEAVING
 
@@ -66,22 +92,30 @@ def budget_reports(
 
 
 def group_reports(
-    fleet: Fleet, explained: Explained, brake: Blocker | None, advice: Advice
+    fleet: Fleet,
+    explained: Explained,
+    limits: Limits,
+    overdue: Mapping[str, Overdue],
+    advice: Advice,
+    options: Options,
 ) -> dict[str, GroupReport]:
     reports = {}
     for name, state in fleet.groups.items():
         conditions = conditions_of(
             state,
             fleet.now,
-            brake=brake,
+            brake=limits.unready_brake,
+            overdue=overdue,
             pods_needing_aim=explained.pods_needing_aim(name),
             advice=advice.messages.get(name, ""),
         )
-        reports[name] = _group_report(state, conditions)
+        reports[name] = _group_report(state, conditions, options)
     return reports
 
 
-def _group_report(state: GroupState, conditions: Iterable[Condition]) -> GroupReport:
+def _group_report(
+    state: GroupState, conditions: Iterable[Condition], options: Options
+) -> GroupReport:
     stages = [status.stage for status in state.machines if not _is_draining(status)]
     machines = len(state.machines) - stages.count(Stage.LEAVING)
     ready, booting = stages.count(Stage.READY), stages.count(Stage.BOOTING)
@@ -91,6 +125,10 @@ def _group_report(state: GroupState, conditions: Iterable[Condition]) -> GroupRe
         upcoming=booting + state.awaited,
         draining=draining,
         unready=machines - ready - booting - draining,
+        unhealthy=sum(status.problem is not None for status in state.machines),
+        expired=sum(DisruptionReason.EXPIRED in status.overdue for status in state.machines),
+        drifted=sum(status.machine.drifted for status in state.live_machines),
+        may_surge=options.surge,
         minimum=state.minimum,
         maximum=state.maximum,
         hourly_cost=_hourly_cost(state),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from stepwell.core.model import resources as r
 from stepwell.core.model.causes import obstacles
 from stepwell.core.model.disruption import Drain, Phase
-from stepwell.core.model.nodes import FRESH, OWN_TAINTS, Node
+from stepwell.core.model.nodes import FRESH, Node, is_own_taint
 from stepwell.core.model.pods import Shape
 from stepwell.core.model.selectors import HOSTNAME, ZONE_ID, Labels
 from stepwell.core.model.snapshot import Snapshot
@@ -65,7 +65,7 @@ class NodeInfoBuilder:
 
     def _info_of(self, node: Node) -> NodeInfo:
         state, status = self._fleet.managed.get(node.name, (None, None))
-        taints = tuple(taint for taint in node.taints if taint.key not in OWN_TAINTS)
+        taints = tuple(taint for taint in node.taints if not is_own_taint(taint))
         info = NodeInfo(
             node.name, Origin.EXISTING, node.labels, node.allocatable, taints, node=node
         )

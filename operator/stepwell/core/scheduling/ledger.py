@@ -228,11 +228,12 @@ class Ledger:
     def vacate(self, info: NodeInfo) -> None:
         """Close a node and count its pods as gone.
 
-        A drain takes a while, so the node stays a domain of every spread that ignores taints.
+        A drain takes a while, so the node stays a domain of every spread that ignores taints. A
+        pod that surges is still there when its successor is placed.
         """
         self.close(info)
         assert info.node
-        for pod in info.node.workloads:
+        for pod in (pod for pod in info.node.workloads if not pod.surge or not info.node.ready):
             self.topology.add(pod.shape, info, -1)
             self._undo.append(partial(self.topology.add, pod.shape, info, 1))
         self.topology.set_draining(info, True)

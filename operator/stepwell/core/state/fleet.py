@@ -19,11 +19,20 @@ from stepwell.core.model.selectors import ZONE, ZONE_ID
 from stepwell.core.model.snapshot import CloudView, FaultKind, Snapshot
 from stepwell.core.model.templates import Template
 from stepwell.core.model.volumes import claims_by_node
-from stepwell.core.state import backoffs, boots, interruptions, listings, orders, unaimed_zones
+from stepwell.core.state import (
+    backoffs,
+    boots,
+    drift,
+    interruptions,
+    listings,
+    orders,
+    overdue,
+    unaimed_zones,
+)
 from stepwell.core.state.conflicts import mark_conflicts
 from stepwell.core.state.group_state import GroupState
 from stepwell.core.state.machines import MachineStatus, Stage, pair
-from stepwell.core.state.schedules import floor_of
+from stepwell.core.state.schedules import blackout_of, floor_of
 from stepwell.core.state.timers import Timers
 from stepwell_providers.values import Description, NoticeKind, Observation
 
@@ -110,6 +119,9 @@ class Fleet:
         state = GroupState(group, view, before, *self._bounds(group, view.observation))
         if description := before.description:
             state.template = self.memo(templates.template_of, group, description, before.learned)
+        if group.scale_down.blackouts:
+            state.blackout, changes_at = blackout_of(group, self.now)
+            self.timers.requeue_at(changes_at)
         self._cross_check(state)
         if not state.is_dormant:
             self._follow(state)
@@ -160,6 +172,8 @@ class Fleet:
             else:
                 self._trust_memory(state)
         backoffs.charge_failures(state, self.now)
+        drift.follow(state, self.now)
+        overdue.judge(state, self.timers, self.now, skip_waits=self._snapshot.options.skip_waits)
         if unaimed_zones.is_left_to_the_cloud(state):
             unaimed_zones.write_off_dead_zones(state)
         for deadline in chain(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from stepwell.core.model.causes.blockers import InBlackout
 from stepwell.core.model.causes.mismatches import Mismatch
 from stepwell.core.model.causes.obstacles import Obstacle
 from stepwell.core.model.groups import Group
@@ -27,6 +28,7 @@ class GroupState:
     failures: list[Failure] = field(default_factory=list)  # news in this pass
     conflict: Obstacle | None = None
     mismatch: Mismatch | None = None  # between its newest node and its template
+    blackout: InBlackout | None = None
     name: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -39,7 +41,8 @@ class GroupState:
         if seen is None or seen.machines or seen.desired or memory.size:
             return False
         under_way = memory.request or memory.unfilled or memory.promises or memory.booting
-        return not (under_way or memory.backoffs or self.view.read_fault or self.view.write_fault)
+        has_fault = self.view.read_fault or self.view.write_fault
+        return not (under_way or memory.backoffs or memory.drift or has_fault)
 
     @property
     def price(self) -> float | None:

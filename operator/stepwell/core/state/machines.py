@@ -16,7 +16,7 @@ from stepwell.core.model.groups import Group
 from stepwell.core.model.memo import Memo
 from stepwell.core.model.memory import Boot, GroupMemory
 from stepwell.core.model.node_settings import capacity_type_of, effective, own_labels, published
-from stepwell.core.model.nodes import Marks, Node
+from stepwell.core.model.nodes import DRIFTED_LABEL, Marks, Node, Problem
 from stepwell.core.model.provider_ids import NodeIndex
 from stepwell.core.model.resources import Resources
 from stepwell.core.model.selectors import INSTANCE_TYPE, Labels
@@ -49,6 +49,9 @@ class MachineStatus:
     was_held: bool = False  # at some time in the boot that has just ended
     strangers: tuple[Node, ...] = ()  # if it has no node: the unpaired Nodes that could be its own
     written_off: bool = False  # it boots in a zone whose machines do not join, so it takes no pod
+    problem: Problem | None = None  # why it is unhealthy, however briefly
+    overdue: tuple[DisruptionReason, ...] = ()  # why it should be replaced, the gravest first
+    is_dead: bool = False  # it has not been Ready for `unhealthyAfter`
     # What this pass wants on its node.
     marks: Marks = field(default=Marks())
     labels: Labels = field(default_factory=dict)
@@ -83,8 +86,8 @@ class MachineStatus:
 
     def apply_settings(self, group: Group, description: Description | None, memo: Memo) -> None:
         if self.node and description:
-            lifecycle = self.machine.capacity_type
-            settings = memo(_settings, group, self.node, lifecycle, description.capacity_type)
+            lifecycle, declared = self.machine.capacity_type, description.capacity_type
+            settings = memo(_settings, group, self.node, lifecycle, declared, self.machine.drifted)
             self.labels, self.published, self.unschedulable = settings
             self.marks = self.node.marks
 
@@ -163,13 +166,15 @@ def _was_ready(node: Node, machine: Machine, boot: Boot | None) -> bool:
 
 
 def _settings(
-    group: Group, node: Node, lifecycle: CapacityType | None, declared: CapacityType
+    group: Group, node: Node, lifecycle: CapacityType | None, declared: CapacityType, drifted: bool
 ) -> tuple[Labels, Resources, bool]:
     lifecycle = lifecycle or declared
     if declared is CapacityType.RESERVED and lifecycle is CapacityType.ON_DEMAND:
         lifecycle = declared  # to the cloud, a reservation is a way of billing an on-demand machine
     settings = effective(group, node.overrides, node.allocatable)
     labels = own_labels(group, settings.tags.value, lifecycle)
+    if drifted:
+        labels = {**labels, DRIFTED_LABEL: "true"}
     return labels, published(settings, node.allocatable), settings.unschedulable.value
 
 

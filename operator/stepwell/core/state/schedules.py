@@ -1,18 +1,18 @@
-"""Cron windows that raise a group's minimum or headroom.
-
-A window opens when its cron line fires on the zone's wall clock, and lasts its duration in real
-time. Nothing is remembered, so a restart in mid-window changes nothing.
-"""
+"""What a group's windows ask for now: a higher minimum or headroom, or a blackout."""
 
 import math
-from datetime import datetime
 from functools import lru_cache
+from itertools import islice, takewhile
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
-from cronsim import CronSim
+from stepwell.core.model.causes.blockers import InBlackout
+from stepwell.core.model.groups import Group, Window
+from stepwell.core.state.windows import Span, next_span, stretches
 
-from stepwell.core.model.groups import Group, Schedule
+_HOUR = 3600
+# Advice has no clock, so it looks at the year 2027. A shorter gap is too short to buy a node in.
+_SAMPLE_YEAR, _YEAR, _USEFUL_GAP = 1_798_761_600, 365 * 24 * _HOUR, 299
+_MOST_STRETCHES = 400
 
 
 class Floor(NamedTuple):
@@ -21,22 +21,39 @@ class Floor(NamedTuple):
     changes_at: float
 
 
+class Blackout(NamedTuple):
+    in_force: InBlackout | None
+    changes_at: float
+
+
 def floor_of(group: Group, now: float) -> Floor:
     """Where windows overlap, the highest value holds."""
     minimum, headroom, changes_at = group.min_nodes, group.scale_up.headroom_nodes, math.inf
     for schedule in group.schedules:
-        # The first window that has not closed yet. It is open if it has begun.
-        opens = _next_fire(schedule, math.floor((now - schedule.duration) / 60) * 60)
+        opens, closes = next_span(schedule.window, now)
         if opens <= now:
             minimum = max(minimum, schedule.min_nodes)
             headroom = max(headroom, schedule.headroom_nodes)
-        changes_at = min(changes_at, opens + schedule.duration if opens <= now else opens)
+        changes_at = min(changes_at, closes if opens <= now else opens)
     return Floor(minimum, headroom, changes_at)
 
 
+def blackout_of(group: Group, now: float) -> Blackout:
+    """Windows that overlap or touch are one blackout."""
+    windows = group.scale_down.blackouts
+    for opens, closes in _stretches_in_hour(windows, now // _HOUR * _HOUR):
+        if opens <= now < closes:
+            return Blackout(InBlackout(closes, windows[0].time_zone), closes)
+    return Blackout(None, min(next_span(window, now).opens for window in windows))
+
+
 @lru_cache(maxsize=1024)
-def _next_fire(schedule: Schedule, after: int) -> float:
-    start = datetime.fromtimestamp(after, ZoneInfo(schedule.time_zone))
-    # When the clocks go back, a wall-clock time ahead of `start` may already have passed.
-    fires = (fire.timestamp() for fire in CronSim(schedule.cron, start))
-    return next((fire for fire in fires if fire > after), math.inf)
+def longest_blackout(windows: tuple[Window, ...]) -> float:
+    spans = islice(stretches(windows, _SAMPLE_YEAR, _USEFUL_GAP), _MOST_STRETCHES)
+    in_the_year = takewhile(lambda span: span.opens < _SAMPLE_YEAR + _YEAR, spans)
+    return max((closes - opens for opens, closes in in_the_year), default=0)
+
+
+@lru_cache(maxsize=1024)
+def _stretches_in_hour(windows: tuple[Window, ...], hour: float) -> list[Span]:
+    return list(takewhile(lambda span: span.opens < hour + _HOUR, stretches(windows, hour)))

@@ -147,7 +147,16 @@ def group_settings(flags: CommandLine) -> dict[str, Any]:
             after=_duration(flags, "scale-down-unneeded-time"),
             localData="Evict" if _is_off(flags, "skip-nodes-with-local-storage") else None,
         ),
+        replace=given(unhealthyAfter=_unready_time(flags)),
     )
+
+
+def _unready_time(flags: CommandLine) -> str | None:
+    """A Cluster Autoscaler that removes no node, or no unready one, is not made to."""
+    duration = _duration(flags, "scale-down-unready-time")
+    if _is_off(flags, "scale-down-unready-enabled") or _is_off(flags, "scale-down-enabled"):
+        return "Never"
+    return "1s" if duration == "0s" else duration
 
 
 def _is_off(flags: CommandLine, name: str) -> bool:

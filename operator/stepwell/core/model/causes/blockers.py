@@ -5,7 +5,7 @@ import math
 from stepwell.core.model.causes.base import Cause
 from stepwell.core.model.causes.obstacles import Obstacle
 from stepwell.core.model.pods import Pod
-from stepwell.core.model.text import count, duration
+from stepwell.core.model.text import clock_time, count, duration
 
 
 class Blocker(Cause, frozen=True):
@@ -18,6 +18,17 @@ class Blocker(Cause, frozen=True):
     def is_finishing(self) -> bool:
         """Whether it is a pod that will come to an end of its own."""
         return False
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether it passes in the ordinary course of things, so that nobody need look into it."""
+        return False
+
+
+class _Routine(Blocker, frozen=True):
+    @property
+    def is_routine(self) -> bool:
+        return True
 
 
 class _UnmovablePod(Blocker, frozen=True):
@@ -95,7 +106,23 @@ class LastOwnReplica(Blocker, frozen=True):
     text = "{pod.full_name} is Stepwell's last replica"
 
 
+class CannotSurge(Blocker, frozen=True):
+    pod: Pod
+    why: str
+    text = "{pod.full_name} asks to surge and cannot: {why}"
+
+
 # A workload cannot spare a pod now.
+
+
+class SurgeNeedsWholeWorkload(Blocker, frozen=True):
+    pod: Pod
+    text = "{pod.full_name} surges only while every replica of {pod.workload} is Ready"
+
+
+class SurgeBeingUndone(_Routine, frozen=True):
+    pod: Pod
+    text = "{pod.full_name} is being put back in its ReplicaSet"
 
 
 class LastReadyReplica(Blocker, frozen=True):
@@ -113,7 +140,7 @@ class NoDisruptionAllowed(Blocker, frozen=True):
     text = "{pod.full_name} has no disruption allowance"
 
 
-class AllowanceTaken(Blocker, frozen=True):
+class AllowanceTaken(_Routine, frozen=True):
     pod: Pod
     budget: str
     text = "{pod.full_name} must wait for the disruption budget {budget}: another drain has it"
@@ -127,15 +154,15 @@ class GroupInConflict(Blocker, frozen=True):
     text = "its group {conflict}"
 
 
-class GroupPaused(Blocker, frozen=True):
+class GroupPaused(_Routine, frozen=True):
     text = "its group is paused"
 
 
-class GroupUpdating(Blocker, frozen=True):
+class GroupUpdating(_Routine, frozen=True):
     text = "its group is being updated"
 
 
-class GroupUnread(Blocker, frozen=True):
+class GroupUnread(_Routine, frozen=True):
     text = "its group cannot be read from the cloud"
 
 
@@ -148,6 +175,41 @@ class ManyUnready(Blocker, frozen=True):
     unready: int
     nodes: int
     text = "{unready} of {nodes} nodes are not ready, so removals have stopped"
+
+
+class ManyUnhealthy(Blocker, frozen=True):
+    unhealthy: int
+    nodes: int
+    text = (
+        "{unhealthy} of its group's {nodes} nodes are unhealthy, so no busy one is replaced: "
+        "the signal may be false, or the fault wider"
+    )
+
+
+class TemplateDoesNotJoin(Blocker, frozen=True):
+    text = "a machine of its group's present template did not become a Ready node"
+
+
+class InBlackout(Blocker, frozen=True):
+    ends_at: float
+    time_zone: str
+
+    @property
+    def until(self) -> float:
+        return self.ends_at
+
+    @property
+    def is_routine(self) -> bool:
+        return self.ends_at < math.inf
+
+    def __str__(self) -> str:
+        return f"its group is in a blackout {self.ending}"
+
+    @property
+    def ending(self) -> str:
+        if self.ends_at == math.inf:
+            return "with no end in sight"
+        return f"until {clock_time(self.ends_at, self.time_zone)}"
 
 
 class PolicyNever(Blocker, frozen=True):
@@ -178,15 +240,15 @@ class CoolingDown(Blocker, frozen=True):
     text = "its last drain was abandoned a short while ago"
 
 
-class TakesWaitingPods(Blocker, frozen=True):
+class TakesWaitingPods(_Routine, frozen=True):
     text = "waiting pods are planned on it"
 
 
-class TakesMovingPods(Blocker, frozen=True):
+class TakesMovingPods(_Routine, frozen=True):
     text = "it takes the pods of nodes that are going"
 
 
-class TakesPreemptingPod(Blocker, frozen=True):
+class TakesPreemptingPod(_Routine, frozen=True):
     pod: Pod
     text = "{pod.full_name} is about to be placed on it"
 
@@ -204,7 +266,7 @@ class RoomIsClaimed(Blocker, frozen=True):
     text = "the room for its pods is kept for nodes that go before it"
 
 
-class NotExamined(Blocker, frozen=True):
+class NotExamined(_Routine, frozen=True):
     text = "it was not examined in this pass"
 
 
@@ -240,19 +302,19 @@ class ReplacedSoon(Blocker, frozen=True):
         return f"a cheaper set of nodes replaces it in {duration(self.wait)}"
 
 
-class AwaitsProbe(Blocker, frozen=True):
+class AwaitsProbe(_Routine, frozen=True):
     group: str
     text = "{group} is being probed with one node"
 
 
-class AwaitsPurchase(Blocker, frozen=True):
+class AwaitsPurchase(_Routine, frozen=True):
     groups: tuple[str, ...]
 
     def __str__(self) -> str:
         return f"it waits for its replacement from {', '.join(self.groups)}"
 
 
-class AwaitsUpcomingNode(Blocker, frozen=True):
+class AwaitsUpcomingNode(_Routine, frozen=True):
     text = "it waits for a node that is on its way"
 
 
@@ -264,12 +326,62 @@ class AwaitsTurn(Blocker, frozen=True):
     text = "it waits its turn to be drained"
 
 
-class UnneededAndAwaitsTurn(Blocker, frozen=True):
+class UnneededAndAwaitsTurn(_Routine, frozen=True):
     text = "it waits its turn to be drained (maxUnavailable)"
 
 
+class AwaitsZone(_Routine, frozen=True):
+    zone: str
+    text = "the nodes in {zone} go first"
+
+
 # These say that the node has been chosen to go, and what comes first.
-AWAITING = (AwaitsProbe, AwaitsPurchase, AwaitsUpcomingNode, UnneededAndAwaitsTurn)
+AWAITING = (AwaitsProbe, AwaitsPurchase, AwaitsUpcomingNode, UnneededAndAwaitsTurn, AwaitsZone)
+
+
+# It is unhealthy, old or drifted.
+
+
+class AwaitsRepair(Blocker, frozen=True):
+    cause: Blocker  # what keeps it meanwhile
+    condition: str
+    wait: float
+
+    def __str__(self) -> str:
+        due = f"it is due for repair in {duration(self.wait)}"
+        return f"{self.cause}; unless it recovers ({self.condition}), {due}"
+
+
+class Overdue(Blocker, frozen=True):
+    """It should be replaced by now."""
+
+    complaint: str  # such as "past its maxAge"
+    cause: Blocker
+
+    def __str__(self) -> str:
+        return f"it is {self.complaint}, {'and' if self.cause.is_routine else 'but'} {self.cause}"
+
+
+class NoRoomForPod(Blocker, frozen=True):
+    pod: Pod
+    group: str
+    obstacle: Obstacle
+
+    def __str__(self) -> str:
+        said = f"{self.group}: {self.obstacle.without_countdown()}"
+        return f"{self.pod.full_name} fits on no other node, and none can be bought ({said})"
+
+
+class NoNodeForGroup(Blocker, frozen=True):
+    obstacle: Obstacle
+
+    def __str__(self) -> str:
+        said = self.obstacle.without_countdown()
+        return f"its group may not shrink, and cannot buy another node first ({said})"
+
+
+class FailedBefore(Blocker, frozen=True):
+    text = "its pods turned out not to fit on its replacement, and nothing has changed since"
 
 
 # Its drain is undone.
@@ -277,6 +389,10 @@ AWAITING = (AwaitsProbe, AwaitsPurchase, AwaitsUpcomingNode, UnneededAndAwaitsTu
 
 class NeededAfterAll(Blocker, frozen=True):
     text = "pods need it after all"
+
+
+class NoLongerOverdue(Blocker, frozen=True):
+    text = "it no longer needs replacing"
 
 
 class GroupNoLongerDeleting(Blocker, frozen=True):
@@ -318,4 +434,6 @@ class DrainStuck(Blocker, frozen=True):
         if self.pod is None:
             return "its drain was stuck"
         state = "is still terminating" if self.pod.terminating else "could not be evicted"
+        if self.pod.is_detached and not self.pod.terminating:
+            state = "got no Ready successor, or could not be evicted"
         return f"its drain was stuck on {self.pod.full_name}, which {state}"
