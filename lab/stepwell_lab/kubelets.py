@@ -36,6 +36,7 @@ class _Machine:
     boot: Boot
     ready_delay: float
     alive: bool = True
+    hung: bool = False  # its kubelet does nothing more
     uid: str = ""  # its Node's, once registered
 
 
@@ -76,6 +77,17 @@ class Kubelets:
 
     def set_ready(self, node: str, ready: bool) -> None:
         self._report(node, nodes.readiness(ready))
+
+    def hang(self, node: str) -> None:
+        """The machine runs on with no kubelet, so that none of its pods starts or stops.
+
+        The node controller's periodic search is off, so this reports what that would find.
+        """
+        self._machines[node].hung = True
+        self.set_ready(node, False)
+        for pod in self._pods_on(self._machines[node]):
+            unready = {"conditions": [{"type": "Ready", "status": "False"}]}
+            self._update("Pod", pod["metadata"], unready)
 
     def restart(self, node: str) -> None:
         """Zero every extended resource, as a restarted kubelet does. Only devices come back."""
@@ -169,7 +181,7 @@ class Kubelets:
             return
         instance = machine.instance
         busy = [pod["metadata"] for pod in self._pods_on(machine) if nodes.is_workload(pod)]
-        if busy:
+        if busy and not machine.hung:
             names = tuple(f"{pod['namespace']}/{pod['name']}" for pod in busy)
             self.losses.append(Loss(instance.node_name, instance.group, names))
         self._agenda.after(machine.boot.leave_delay, partial(self._remove, machine))
@@ -208,6 +220,8 @@ class Kubelets:
         if machine and not machine.alive:
             if not machine.uid:  # bound just as its Node went
                 self._agenda.after(0, stop)
+        elif machine and machine.hung:
+            return
         elif metadata.get("deletionGracePeriodSeconds"):
             self._agenda.after(machine.boot.pod_stop_delay if machine else 0, stop)
         elif pod["status"]["phase"] == "Pending":

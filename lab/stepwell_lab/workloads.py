@@ -39,6 +39,12 @@ def deployment(name: str, replicas: int, *, namespace: str = "default", **templa
     return body
 
 
+def stateful_set(
+    name: str, replicas: int, *, namespace: str = "default", **template: Any
+) -> Object:
+    return deployment(name, replicas, namespace=namespace, **template) | {"kind": "StatefulSet"}
+
+
 def daemon_set(name: str, *, namespace: str = "default", **template: Any) -> Object:
     body = _selecting("apps/v1", "DaemonSet", name, namespace)
     body["spec"]["template"] = pod_template(name, **template)

@@ -54,8 +54,9 @@ PATCHES = {
 
 def allows(client, patch, pod="web"):
     path = client.path("Pod", pod, "default") + "?dryRun=All"
+    style = "json" if isinstance(patch, list) else "merge"
     try:
-        client.request("PATCH", path, patch, {"Content-Type": "application/json-patch+json"})
+        client.request("PATCH", path, patch, {"Content-Type": f"application/{style}-patch+json"})
     except ApiError as error:
         if error.status != 403:
             raise
@@ -110,3 +111,45 @@ def test_costs_can_be_put_on_a_pod_with_no_annotations_and_taken_off_again(
 
     assert marked["metadata"]["annotations"] == COSTS
     assert "annotations" not in cleared["metadata"]
+
+
+def metadata(labels, annotations):
+    return {"metadata": {"labels": labels, "annotations": annotations}}
+
+
+HASH, STORED = "pod-template-hash", "stepwell.dev/pod-template-hash"
+SURGES = {
+    "detach": ("asks", metadata({HASH: None}, {STORED: "abc"})),
+    "reattach": ("detached", metadata({HASH: "abc"}, {STORED: None})),
+    "detach one that does not ask": ("silent", metadata({HASH: None}, {STORED: "abc"})),
+    "lose the value": ("asks", metadata({HASH: None}, {})),
+    "store another value": ("asks", metadata({HASH: None}, {STORED: "xyz"})),
+    "change the label": ("asks", metadata({HASH: "xyz"}, {})),
+    "only annotate": ("asks", metadata({}, {STORED: "abc"})),
+    "drop another label too": ("asks", metadata({HASH: None, "app": None}, {STORED: "abc"})),
+    "restore another value": ("detached", metadata({HASH: "xyz"}, {STORED: None})),
+    "forget the value": ("detached", metadata({}, {STORED: None})),
+    "change the value": ("detached", metadata({}, {STORED: "xyz"})),
+    "label a stranger": ("web", metadata({HASH: "abc"}, {})),
+}
+
+
+@pytest.mark.parametrize(
+    ("enabled", "expected"), [(True, {"detach", "reattach"}), (False, {"reattach"})]
+)
+def test_a_surge_may_only_move_one_label_to_one_annotation_and_back(
+    cluster, release, client, enabled, expected
+):
+    asks = {"stepwell.dev/surge": "true"}
+    cluster.api.create(workloads.pod("asks", labels={HASH: "abc"}, annotations=asks))
+    cluster.api.create(workloads.pod("silent", labels={HASH: "abc"}))
+    cluster.api.create(workloads.pod("detached", annotations=asks | {STORED: "abc"}))
+    release.install({"surge": {"enabled": enabled}})
+
+    def permitted():
+        return {name for name, (pod, patch) in SURGES.items() if allows(client, patch, pod)}
+
+    poll(lambda: permitted() == expected, 10)
+
+    assert permitted() == expected
+    assert allowed(client) == {"hold", "two holds"}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 from stepwell.kube.errors import Refused
+from stepwell.manifests.kinds import Kind
 from stepwell.simulator.cluster import Delays
 from stepwell.simulator.values import Conditions
 from stepwell_providers.contract import RetryLater
@@ -110,3 +111,19 @@ def refuse(run, kind, name):
 
     intercept(run, "patch", admit)
     return times
+
+
+def live(run):
+    return [machine.name for each in run.world.cloud.groups.values() for machine in each.live]
+
+
+def when(run, *happening):
+    return next(at for at, what in run.story if what[: len(happening)] == happening)
+
+
+def status(run, name):
+    return run.world.api.get(Kind.NODE_GROUP, name)["status"]
+
+
+def condition(run, name, kind):
+    return next((each for each in status(run, name)["conditions"] if each["type"] == kind), {})

@@ -38,7 +38,7 @@ class TroubledCloud(SimCloud):
 
     def _boot(self, machine):
         group = machine.group
-        group.versions[machine.name] = group.version
+        group.versions.setdefault(machine.name, group.version)
         if machine.listing.zone not in group.dead_zones and not group.has_broken_template:
             super()._boot(machine)
 

@@ -260,9 +260,11 @@ class SimWorkloads:
     def _allowance(self, rule: BudgetRule) -> int:
         pods = [pod for pod in self.pods.values() if not pod.terminating and _covers(rule, pod)]
         healthy = sum(pod.running_since is not None for pod in pods)
+        # As in Kubernetes, a pod with no controller counts as healthy, and is not expected.
+        expected = sum(bool(pod.workload.kind) for pod in pods) or len(pods)
         if rule.max_unavailable:
-            return healthy - max(0, len(pods) - rule.max_unavailable.of(len(pods)))
-        return healthy - (rule.min_available.of(len(pods)) if rule.min_available else len(pods))
+            return healthy - max(0, expected - rule.max_unavailable.of(expected))
+        return healthy - (rule.min_available.of(expected) if rule.min_available else expected)
 
     def _recount(self, pod: SimPod) -> None:
         for rule in self._covering(pod):

@@ -141,9 +141,12 @@ class Consolidation:
     def _mark_finishing(self) -> None:
         """New pods avoid a node that would go but for its Jobs, so that it empties by itself."""
         finishing = set()
-        # Those already marked go first, so that two nodes do not take turns.
-        for each in sorted(self._eligible.with_jobs, key=lambda c: not c.status.marks.finishing):
-            if self._would_go_but_for_its_jobs(each):
+        marked = [each for each in self._eligible.with_jobs if each.status.marks.finishing]
+        unmarked = [each for each in self._eligible.with_jobs if not each.status.marks.finishing]
+        # Those already marked go first, so that two nodes do not take turns. They are tried twice,
+        # since a spread may let one's pods move only once another's have.
+        for each in (*marked, *marked, *unmarked):
+            if each.info not in finishing and self._would_go_but_for_its_jobs(each):
                 finishing.add(each.info)
         for info, state, status, _ in self._in_service:
             if state.fresh and status.marks.finishing != (info in finishing):
