@@ -135,7 +135,10 @@ def test_no_rule_has_a_wildcard_or_reaches_secrets_and_none_deletes(render):
 def test_turning_the_hold_off_takes_away_the_right_to_patch_pods(render):
     without = render({"hold": {"enabled": False}})
 
-    assert rights(render()) - rights(without) == {("", "pods", "patch")}
+    assert rights(render()) - rights(without) == {
+        ("", "pods", "patch"),
+        ("apps", "replicasets", "get"),
+    }
     assert "ValidatingAdmissionPolicy" not in {each["kind"] for each in without}
 
 

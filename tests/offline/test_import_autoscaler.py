@@ -105,6 +105,7 @@ def test_flags_become_settings_and_the_rest_get_remarks(run, plan):
             "node": {"startupTaints": [{"key": "cni", "effect": "NoSchedule"}]},
             "scaleUp": {"provisionTimeout": "90s"},
             "scaleDown": {"policy": "Never", "after": "90m"},
+            "replace": {"unhealthyAfter": "Never"},
         },
         "cluster-total": {"resources": {"cpu": "64"}},
     }
@@ -122,6 +123,20 @@ def test_flags_become_settings_and_the_rest_get_remarks(run, plan):
 def test_the_flag_for_local_storage_waives_local_data_and_never_volumes(run, value, settings):
     result = run(autoscaler(*AWS, *nodes("a"), f"--skip-nodes-with-local-storage={value}"))
     assert specs(result)["a"].get("scaleDown") == settings
+
+
+@pytest.mark.parametrize(
+    ("flag", "after"),
+    [
+        ("--scale-down-unready-time=1h", "60m"),
+        ("--scale-down-unready-time=0s", "1s"),
+        ("--scale-down-unready-enabled=false", "Never"),
+        ("--scale-down-enabled=false", "Never"),
+    ],
+)
+def test_the_unready_time_becomes_the_wait_before_a_repair(run, flag, after):
+    result = run(autoscaler(*AWS, *nodes("a"), flag))
+    assert specs(result)["a"]["replace"] == {"unhealthyAfter": after}
 
 
 def test_a_shell_command_and_variables_are_read(run):

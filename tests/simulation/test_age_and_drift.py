@@ -94,6 +94,13 @@ def test_a_group_that_may_not_shrink_has_as_many_ready_nodes_throughout(spec):
     assert live(run) == ["main-3", "main-4"]
 
 
+def test_a_spare_is_replaced_by_buying_first_and_only_once():
+    run, _ = drifting(main(scaleUp={"headroomNodes": 1}), replicas=0)
+    run.wait(600)
+    assert (live(run), launches(run)) == (["main-2"], {"main": 2})
+    assert when(run, "node joins", "main-2") < when(run, "terminate", "main-1")
+
+
 def test_a_group_at_its_maximum_keeps_its_nodes_buys_nothing_and_says_why():
     run, web = drifting(main(maxNodes=3))
     run.come_to_rest()

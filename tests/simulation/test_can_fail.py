@@ -23,6 +23,7 @@ from stepwell.core.disruption import (
     lifecycle,
     limits,
     protections,
+    surge,
     trades,
 )
 from stepwell.core.model import provider_ids
@@ -32,14 +33,17 @@ from stepwell.core.model.nodes import Hold
 from stepwell.core.model.plan import Launch
 from stepwell.core.model.snapshot import Answer
 from stepwell.core.provisioning import budgets, offerings, refusals, scale_up
-from stepwell.core.state import boots, fleet, listings, machines, orders
+from stepwell.core.replacement import run as replacement
+from stepwell.core.state import boots, fleet, listings, machines, orders, overdue
 from stepwell.manifests import patches
+from stepwell.manifests.kinds import Kind
 from stepwell_providers.contract import RetryLater
 from stepwell_providers.values import Failure, FailureCause, Observation, Receipt
 from tests.simulation.facts import Violation
 from tests.simulation.objects import node_group, workload
 from tests.simulation.stage import SPOT, group, scale, sell_out, start
 from tests.simulation.storm import Storm
+from tests.simulation.test_surge import to_be_moved, wait_for_a_surge
 from tests.simulation.test_trades import in_trade, three_for_one
 
 IS_OPEN = offerings.Offerings.is_open
@@ -330,6 +334,33 @@ def ignore_budgets(patch):
     patch.setattr(budgets, "_use", lambda *_: 0)
 
 
+def repair_in_an_outage(patch):
+    patch.setattr(limits.Limits, "repair_brake", lambda *_: None)
+
+
+def repair_at_once(patch):
+    def judge(judge, *args, skip_waits):
+        judge(*args, skip_waits=True)
+
+    wrap(patch, overdue, "judge", judge)
+
+
+def replace_nothing(patch):
+    patch.setattr(replacement.Replacement, "_replace", lambda *_: None)
+
+
+def ignore_blackouts(patch):
+    patch.setattr(fleet, "blackout_of", lambda *_: (None, math.inf))
+
+
+def evict_a_surging_pod_at_once(patch):
+    patch.setattr(surge.Surges, "is_whole", lambda *_: True)
+
+
+def forget_to_surge(patch):
+    patch.setattr(surge.Surges, "applies_to", lambda *_: False)
+
+
 @pytest.mark.extended
 @pytest.mark.parametrize(
     ("fault", "invariant", "words"),  # the words tell one invariant's checks apart
@@ -348,6 +379,7 @@ def ignore_budgets(patch):
         (never_withdraw, 6, "does not expire"),
         (keep_a_request_after_its_machines_came, 6, "has a request open"),
         (keep_machines_that_never_join, 6, "never joined"),
+        (replace_nothing, 6, "nothing says why"),
         (trip_over_a_termination, 7, "hid"),
         (ignore_the_minimum, 8, "within its group's minimum"),
         (buy_nothing_for_the_minimum, 8, "under its minimum"),
@@ -357,9 +389,13 @@ def ignore_budgets(patch):
         (evict_anything, 10, ""),
         (drop_the_taints_of_others, 10, "another's taint"),
         (undo_a_users_cordon, 10, "cordon"),
+        (forget_to_surge, 10, "without a surge"),
+        (repair_in_an_outage, 11, "in an outage"),
+        (ignore_blackouts, 11, "in a blackout"),
         (ignore_the_brakes, 11, "removed while"),
         (drain_all_at_once, 11, "drain at once"),
         (buy_while_paused, 11, "buys while"),
+        (repair_at_once, 13, "is not Unhealthy"),
         (keep_empty_nodes, 13, "are empty"),
         (ignore_the_schedulers_refusals, 13, "are empty"),
         (write_the_time_into_each_status, 14, "still causes writes"),
@@ -372,6 +408,7 @@ def ignore_budgets(patch):
         (never_lift_a_drain, 19, "is left with"),
         (evict_a_workload_all_at_once, 20, "at a time"),
         (forget_evictions_between_passes, 20, "at a time"),
+        (evict_a_surging_pod_at_once, 20, "no Ready successor"),
         (evict_jobs, 21, "has not finished"),
         (overlook_local_volumes, 21, "local volume"),
         (pair_by_the_whole_provider_id, 23, "though it has a node"),
@@ -446,3 +483,19 @@ def test_an_eviction_of_the_last_ready_replica_is_caught(monkeypatch):
     evict_the_last_ready_replica(monkeypatch)
     with pytest.raises(Violation, match="last Ready"):
         scale_up_beside_a_node_that_could_go()
+
+
+def test_a_pod_that_is_left_out_of_its_replica_set_is_caught(monkeypatch):
+    """Few storms end a drain in the middle of a surge for good, so it is staged."""
+
+    def stop_replacing_midway():
+        run, web = to_be_moved()
+        web.warm_up = 100
+        wait_for_a_surge(run)
+        run.world.api.patch(Kind.NODE_GROUP, "main", {"spec": {"replace": None}})
+        run.come_to_rest()
+
+    stop_replacing_midway()
+    monkeypatch.setattr(decide, "left_detached", lambda *_: [])
+    with pytest.raises(Violation, match="left out of their ReplicaSets"):
+        stop_replacing_midway()

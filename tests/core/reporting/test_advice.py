@@ -1,6 +1,6 @@
 import pytest
 
-from stepwell.core.model.groups import Group, ScaleUp
+from stepwell.core.model.groups import Group, Replace, ScaleDown, ScaleUp, Window
 from stepwell.core.model.templates import Template
 from stepwell.core.reporting.advice import advise
 from stepwell_providers.values import CapacityType, Description, Price, Taint
@@ -107,3 +107,31 @@ def test_the_mend_clears_every_group_that_is_passed_over():
     [finding] = advise([rung("d", 90), rung("s1", 50, SPOT), rung("s2", 20, SPOT)])
     assert "s2" in finding.message
     assert "below 20" in finding.mend
+
+
+HOUR = 3600
+OFFICE_HOURS, DECEMBER = Window("0 8 * * 1-5", 10 * HOUR), Window("0 0 1 12 *", 31 * 24 * HOUR)
+
+
+@pytest.mark.parametrize(
+    ("blackouts", "max_age", "said"),
+    [
+        ([OFFICE_HOURS], 24, ""),
+        ([OFFICE_HOURS], 8, "last up to 10 h"),
+        ([OFFICE_HOURS, DECEMBER], 720, "last up to 744 h"),
+        ([Window("0 0 * * *", 12 * HOUR), Window("0 12 * * *", 12 * HOUR)], 9000, "leave no time"),
+        ([Window("0 0 * * *", 24 * HOUR - 60)], 720, "leave no time"),
+    ],
+)
+def test_a_max_age_that_a_blackout_outlasts_is_named(blackouts, max_age, said):
+    settings = ScaleDown(blackouts=tuple(blackouts))
+    findings = advise([rung("a", 1, scale_down=settings, replace=Replace(max_age=max_age * HOUR))])
+    assert [said in each.message for each in findings] == [True] * bool(said)
+
+
+def test_a_group_of_a_fixed_size_is_told_that_it_cannot_buy_first():
+    fixed = {"min_nodes": 3, "max_nodes": 3}
+    assert codes(rung("a", 1, **fixed)) == []
+    assert codes(rung("a", 1, **fixed, replace=Replace(drifted="Replace"))) == [
+        ("a", "NoRoomToReplace")
+    ]

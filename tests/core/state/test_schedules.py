@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
-from stepwell.core.model.groups import Group, Schedule, Window
-from stepwell.core.state.schedules import floor_of
+from stepwell.core.model.groups import Group, ScaleDown, Schedule, Window
+from stepwell.core.state.schedules import blackout_of, floor_of
 
 HOUR = 3600
 
@@ -55,3 +55,31 @@ def test_where_windows_overlap_the_highest_of_each_value_holds():
 
 def test_a_window_longer_than_its_period_never_closes():
     assert floor("2026-01-01T12:00Z", schedule("0 * * * *", 2 * HOUR, min_nodes=2)).min_nodes == 2
+
+
+OFFICE_HOURS = Window("0 8 * * 1-5", 10 * HOUR, "Europe/Paris")
+FRIDAY_EVENING = Window("0 18 * * 5", 62 * HOUR, "Europe/Paris")
+
+
+@pytest.mark.parametrize(
+    ("when", "windows", "ending"),
+    [
+        ("2026-07-01T05:59:59Z", [OFFICE_HOURS], None),
+        ("2026-07-01T06:00Z", [OFFICE_HOURS], "until Wed 2026-07-01 18:00 Europe/Paris"),
+        ("2026-07-01T16:00Z", [OFFICE_HOURS], None),
+        ("2026-01-07T16:30Z", [OFFICE_HOURS], "until Wed 2026-01-07 18:00 Europe/Paris"),
+        (
+            "2026-07-03T09:00Z",
+            [OFFICE_HOURS, FRIDAY_EVENING],
+            "until Mon 2026-07-06 18:00 Europe/Paris",
+        ),
+        ("2026-06-29T00:10Z", [Window("* * * * 1-5", 60)], "until Sat 2026-07-04 00:00 UTC"),
+        ("2026-07-01T00:00:45Z", [Window("0 0 * * *", 30)], None),
+        ("2026-07-01T00:00Z", [Window("0 0 * * *", 24 * HOUR)], "with no end in sight"),
+    ],
+)
+def test_a_blackout_lasts_until_the_first_moment_that_no_window_covers(when, windows, ending):
+    group = Group("g", 10, scale_down=ScaleDown(blackouts=tuple(windows)))
+    in_force, changes_at = blackout_of(group, at(when))
+    assert (in_force and in_force.ending) == ending
+    assert changes_at > at(when)

@@ -28,9 +28,16 @@ def keep_headroom(fleet: Fleet, ledger: Ledger, offerings: Offerings) -> None:
         all_spares += spares
         for info in spares:
             info.needed = blockers.Headroom()
-        for info in grow(ledger, offerings, state, state.headroom - len(spares)):
+        missing = state.headroom - len(spares) - _being_replaced(state)
+        for info in grow(ledger, offerings, state, missing):
             ledger.close(info)
     _steer_trades_past(all_spares, ledger)
+
+
+def _being_replaced(state: GroupState) -> int:
+    """The overdue spares, whose successors are bought already."""
+    vacant = (m.marks.drain for m in state.live_machines if m.node and not m.node.workloads)
+    return sum(bool(drain and drain.trade and drain.reason.traits.is_upkeep) for drain in vacant)
 
 
 def _steer_trades_past(spares: list[NodeInfo], ledger: Ledger) -> None:

@@ -40,6 +40,7 @@ class Homes:
         self._limits = limits
         self._old = old
         self._overdue = overdue
+        self._must_keep_its_size = self._group_needs_another()
         self._start = ledger.checkpoint()
 
     def plan(self) -> list[NodeInfo] | Blocker:
@@ -143,10 +144,12 @@ class Homes:
         is_repair = self._old.status.problem is not None
         return not state.is_rolling and (is_repair or not drift.is_broken(state, self._fleet.now))
 
-    @cached_property
-    def _must_keep_its_size(self) -> bool:
+    def _group_needs_another(self) -> bool:
+        """For its minimum, its policy or its headroom, whatever becomes of the pods."""
         state = self._old.state
-        return self._limits.above_minimum(state) <= 0 or state.group.scale_down.policy == "Never"
+        if self._limits.above_minimum(state) <= 0 or state.group.scale_down.policy == "Never":
+            return True
+        return self._old.info in vacant_spares(self._ledger, state)
 
     @cached_property
     def _upcoming(self) -> list[NodeInfo]:
