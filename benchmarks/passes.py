@@ -68,7 +68,7 @@ def searching(spread_keys: list[str]) -> float:
 
 
 def loaded(objects: list[Any]) -> tuple[Snapshot, Memory]:
-    snapshot, memory = load((Manifest("generated", each) for each in objects), NOW)
+    snapshot, memory, _ = load((Manifest("generated", each) for each in objects), NOW)
     return replace(snapshot, options=Options(slices=False)), memory
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stepwell.cli.output import user_errors
+from stepwell.cli.output import fail, paths, user_errors
 
 if TYPE_CHECKING:
     from stepwell.kube.client import Client
@@ -33,3 +33,13 @@ def connect(kubeconfig: str | None, context: str | None) -> Iterator["Client"]:
     logs.configure_for_command()
     with user_errors(NoCredentials), user_errors(ApiError, code=FAILED):
         yield Client(Credentials.for_user(kubeconfig, context))
+
+
+def files_or_cluster(
+    files: list[str] | None, more: list[str] | None, kubeconfig: str | None, context: str | None
+) -> list[str]:
+    """The files to read, for a command that reads the cluster if there are none."""
+    inputs = paths(files, more, required=False)
+    if inputs and (kubeconfig or context):
+        fail("pass either -f, or --kubeconfig and --context")
+    return inputs

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from stepwell.cli import (
+    assess,
     demo,
     idle,
     imports,
@@ -32,6 +33,7 @@ app = typer.Typer(
 
 # Commands, in the order that --help lists them.
 app.command()(demo.demo)
+app.command()(assess.assess)
 app.command()(run.run)
 app.command()(status.status)
 app.command()(why.why)

@@ -65,13 +65,15 @@ def plan(
             from stepwell.cli.plan_live import read_live
 
             with connect(kubeconfig, context) as api:
-                snapshot, memory = read_live(api, manifests, now)
+                snapshot, memory, notes = read_live(api, manifests, now)
         else:
-            snapshot, memory = load(manifests, now)
+            snapshot, memory, notes = load(manifests, now)
         memory = sold_out(snapshot, memory, unavailable or (), now)
     if surge:
         snapshot = replace(snapshot, options=replace(snapshot.options, surge=True))
     _show(snapshot, memory, now, output)
+    for text in notes:
+        remark(f"note: {text}")
 
 
 def _show(snapshot: "Snapshot", memory: "Memory", now: float, output: Format) -> None:

@@ -2,35 +2,31 @@
 
 from collections.abc import Iterable, Iterator
 
-import msgspec
 from msgspec.structs import replace
 
-from stepwell.admin.snapshot import deployments, objects, read_cluster, with_clouds
-from stepwell.cli.output import remark
-from stepwell.core.model.memory import Memory
-from stepwell.core.model.snapshot import Options, Snapshot
+from stepwell.admin.snapshot import deployments, read_cluster, with_clouds
+from stepwell.cli.live_manifests import every_manifest, is_usable
+from stepwell.core.model.snapshot import Options
 from stepwell.kube.client import Client
-from stepwell.manifests.groups import GroupObject, read_budget, read_group
+from stepwell.manifests.groups import GroupObject, read_group
 from stepwell.manifests.inventory import Inventory
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.status import read_memory
-from stepwell.offline.cluster import load
-from stepwell.offline.errors import BadInput
+from stepwell.offline.cluster import Loaded, load
 from stepwell.offline.files import Manifest
-from stepwell.offline.groups import describe_group
 from stepwell.offline.objects import relevant
 
 _Identity = tuple[str, str, str, str]
 
 
-def read_live(api: Client, files: Iterable[Manifest], now: float) -> tuple[Snapshot, Memory]:
+def read_live(api: Client, files: Iterable[Manifest], now: float) -> Loaded:
     """An object in a file stands in for the cluster's own of that name, as after `apply`."""
     overlay = {_identity(manifest): manifest for _, manifest in relevant(files)}
     if not overlay:
         snapshot, memory, _ = read_cluster(api)
-        return snapshot, memory
+        return Loaded(snapshot, memory, [])
     groups: list[GroupObject] = []
-    snapshot, memory = load(_merged(api, overlay, groups), now)
+    snapshot, memory, notes = load(_merged(api, overlay, groups), now)
     # Where a file leaves a group's machines as they are, what is on its way still counts.
     unchanged = [
         group
@@ -41,35 +37,24 @@ def read_live(api: Client, files: Iterable[Manifest], now: float) -> tuple[Snaps
     for kind, item in deployments(api, groups):
         inventory.put(kind, item)
     known = {**inventory.snapshot().deployments, **snapshot.deployments}
-    return with_clouds(replace(snapshot, deployments=known, options=Options()), memory, unchanged)
+    snapshot = replace(snapshot, deployments=known, options=Options())
+    return Loaded(*with_clouds(snapshot, memory, unchanged), notes)
 
 
 def _merged(
     api: Client, overlay: dict[_Identity, Manifest], groups: list[GroupObject]
 ) -> Iterator[Manifest]:
     """Takes from `overlay` what it yields, and adds the cluster's NodeGroups to `groups`."""
-    for kind, item in objects(api):
-        manifest = Manifest("the cluster", msgspec.json.decode(item) | kind.type_meta)
+    for kind, manifest in every_manifest(api):
         if ours := overlay.pop(_identity(manifest), None):
             status = {"status": manifest.body["status"]} if "status" in manifest.body else {}
             manifest = ours._replace(body=ours.body | status)
-        elif not _is_usable(kind, manifest):
+        elif not is_usable(kind, manifest):
             continue
         yield manifest
         if kind is Kind.NODE_GROUP:
             groups.append(read_group(manifest.body))
     yield from overlay.values()
-
-
-def _is_usable(kind: Kind, manifest: Manifest) -> bool:
-    """The operator carries on past a broken NodeGroup or NodeBudget, and so must its plan."""
-    if kind is Kind.NODE_GROUP:
-        try:
-            describe_group(manifest.body)
-        except BadInput as error:
-            remark(f"note: left out {manifest.error(error)}")
-            return False
-    return kind is not Kind.NODE_BUDGET or not read_budget(manifest.body).error
 
 
 def _identity(manifest: Manifest) -> _Identity:

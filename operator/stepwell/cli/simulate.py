@@ -1,10 +1,7 @@
 """`stepwell simulate`."""
 
 import os
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -15,7 +12,6 @@ from stepwell.cli.output import (
     Format,
     MoreFiles,
     Output,
-    console,
     fail,
     paths,
     print_json,
@@ -24,6 +20,9 @@ from stepwell.cli.output import (
     say,
     user_errors,
 )
+from stepwell.cli.progress import progress
+from stepwell.cli.report_file import Report, check_report, file_names, write_report
+from stepwell.pages import numbers as written
 
 if TYPE_CHECKING:
     from stepwell.simulator.summary import Comparison
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
 _MOST_A_DAY = 24
 _LONGEST_BOOT = 3600
 _LONGEST_SHORTAGE = 30 * 86400
-_LINE_EVERY = 5  # seconds, where there is no terminal for a bar
 
 Trace = Annotated[
     str,
@@ -44,9 +42,6 @@ Trace = Annotated[
 Compare = Annotated[
     list[str] | None,
     typer.Option(metavar="FILE...", help="A second ladder, for the same trace and seed."),
-]
-Report = Annotated[
-    Path | None, typer.Option(metavar="OUT.html", help="Also write a self-contained page.")
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="Picks boots, shortages and interruptions.")]
 BootDelay = Annotated[str, typer.Option(metavar="TIME", help="From a launch to a Ready node.")]
@@ -107,23 +102,28 @@ def simulate(
         pod_deletion_cost=pod_deletion_cost,
     )
     sources = {"Ladder": paths(files, more_files), "Compared": compare or [], "Trace": [trace]}
-    _check_paths([path for each in sources.values() for path in each], report)
+    inputs = [path for each in sources.values() for path in each]
+    if inputs.count("-") > 1:
+        fail("only one input can come from standard input")
+    check_report(report, inputs)
     comparison = _run(sources["Ladder"], sources["Compared"], trace, conditions)
     _print(comparison, output)
     if report:
-        _write(report, comparison, sources)
+        from stepwell.simulator.report.page import render
+
+        names = {role: file_names(each) for role, each in sources.items() if each}
+        write_report(report, render(comparison, names))
 
 
 def _seconds(flag: str, text: str, most: int) -> float:
     from stepwell.simulator.csv_table import seconds
-    from stepwell.simulator.summary import span
 
     try:
         value = seconds(text)
     except ValueError as error:
         fail(f"{flag}: {error}")
     if not 1 <= value <= most:
-        fail(f"{flag}: {text} is not from 1 s to {span(most)}")
+        fail(f"{flag}: {text} is not from 1 s to {written.span(most)}")
     return value
 
 
@@ -131,18 +131,6 @@ def _rate(flag: str, value: float) -> float:
     if not 0 <= value <= _MOST_A_DAY:
         fail(f"{flag}: {value:g} is not from 0 to {_MOST_A_DAY}")
     return value
-
-
-def _check_paths(inputs: Sequence[str], report: Path | None) -> None:
-    """Before the replay, which may take minutes."""
-    if inputs.count("-") > 1:
-        fail("only one input can come from standard input")
-    if report is None:
-        return
-    if os.path.realpath(report) in map(os.path.realpath, inputs):
-        fail(f"--report {report}: is one of the inputs")
-    if os.path.isdir(report) or not os.path.isdir(report.parent):  # noqa: PTH112 (Path's may raise)
-        fail(f"--report {report}: name a file in a folder that exists")
 
 
 def _run(
@@ -162,30 +150,9 @@ def _run(
     notes = list(dict.fromkeys([*(note for each in ladders for note in each.notes), *notes]))
     for note in notes:
         remark(f"note: {note}")
-    with user_errors(ReplayFailed, code=1), _progress(f"Replaying {len(pods):,} pods") as progress:
-        ran, without, *compared = replay_all([own, baseline, *others], pods, conditions, progress)
+    with user_errors(ReplayFailed, code=1), progress(f"Replaying {len(pods):,} pods") as tell:
+        ran, without, *compared = replay_all([own, baseline, *others], pods, conditions, tell)
     return Comparison(conditions, ran, without, compared[0] if compared else None, notes)
-
-
-@contextmanager
-def _progress(doing: str) -> Iterator[Callable[[float], None]]:
-    from rich.progress import Progress
-
-    screen, last = console(stderr=True), time.monotonic()
-
-    def write_line(done: float) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _LINE_EVERY:
-            last = time.monotonic()
-            remark(f"{doing}: {done:.0%}")
-
-    if not screen.is_interactive:
-        remark(doing)
-        yield write_line
-        return
-    with Progress(console=screen, transient=True, refresh_per_second=2) as bar:
-        task = bar.add_task(doing, total=1)
-        yield lambda done: bar.update(task, completed=done)
 
 
 def _print(comparison: "Comparison", output: Format) -> None:
@@ -202,8 +169,8 @@ def _print(comparison: "Comparison", output: Format) -> None:
         rows = [
             (
                 group.name,
-                "-" if group.hourly_price is None else summary.dollars(group.cost),
-                summary.hours(group.node_hours),
+                "-" if group.hourly_price is None else written.dollars(group.cost),
+                written.hours(group.node_hours),
                 *(summary.peak(group), group.launches, group.interruptions, len(group.shortages)),
             )
             for group in comparison.ladder.groups
@@ -211,19 +178,3 @@ def _print(comparison: "Comparison", output: Format) -> None:
         print_table(["GROUP", *numbers], rows, right=numbers)
     for note in summary.notes(comparison):
         remark(f"note: {note}")
-
-
-def _write(report: Path, comparison: "Comparison", sources: Mapping[str, Sequence[str]]) -> None:
-    from stepwell.simulator.report.page import render
-
-    # Without their folders: a report gets passed around.
-    names = {
-        role: ", ".join(Path(path).name or path for path in each)
-        for role, each in sources.items()
-        if each
-    }
-    try:
-        report.write_bytes(render(comparison, names).encode(errors="replace"))
-    except OSError as error:
-        fail(f"--report {report}: {error.strerror}")
-    remark(f"Wrote {report}")

@@ -2,20 +2,19 @@
 
 import gc
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from stepwell.core.model.memory import Backoff, GroupMemory, Memory
-from stepwell.core.model.nodes import GROUP_LABEL, Node
+from stepwell.core.model.nodes import nodes_by_group
 from stepwell.core.model.pods import Pod
-from stepwell.core.model.provider_ids import machine_of
-from stepwell.core.model.snapshot import CloudView, Options, Snapshot
-from stepwell.manifests.errors import BadObject
+from stepwell.core.model.snapshot import CloudView, Options, Snapshot, with_nodes
 from stepwell.manifests.inventory import Inventory
 from stepwell.manifests.kinds import Kind
+from stepwell.manifests.membership import with_groups
 from stepwell.manifests.provenance import FILES
 from stepwell.offline.errors import BadInput
 from stepwell.offline.files import Manifest
@@ -23,51 +22,64 @@ from stepwell.offline.groups import Described, describe_group
 from stepwell.offline.objects import relevant
 from stepwell.offline.workloads import Workloads
 from stepwell_providers.spelling import suggestion
-from stepwell_providers.values import FailureCause, Machine, Observation
+from stepwell_providers.values import FailureCause
 
 _FROM_FILES = Options(assume_daemons=True, slices=False).as_preview()
 
 
-def load(manifests: Iterable[Manifest], now: float) -> tuple[Snapshot, Memory]:
-    """Each group's cloud is taken to hold exactly the Nodes that carry its label."""
+class Loaded(NamedTuple):
+    snapshot: Snapshot
+    memory: Memory
+    notes: list[str]  # what was left out
+
+
+def load(manifests: Iterable[Manifest], now: float) -> Loaded:
+    """Each group's cloud is taken to hold exactly the Nodes whose labels name it."""
     inventory, workloads = Inventory(FILES), Workloads()
-    groups: dict[str, Described] = {}
+    ladder: list[Manifest] = []
     with _no_collection():
         for kind, manifest in relevant(manifests):
-            with _blaming(manifest):
+            with manifest.blamed():
                 if kind is Kind.NODE_GROUP:
-                    groups[manifest.name] = describe_group(manifest.body)
+                    ladder.append(manifest)
                 if kind is None:
                     workloads.add(manifest)
                 else:
                     inventory.put(kind, manifest.body)
-                if manifest.kind == Kind.DEPLOYMENT.kind:
+                if (manifest.api_group, manifest.kind) == ("apps", Kind.DEPLOYMENT.kind):
                     inventory.put(Kind.DEPLOYMENT, manifest.body)
                 if kind is Kind.POD:
                     workloads.add_pod(manifest)
         _add_replicas(inventory, workloads)
         snapshot = inventory.snapshot()
-    clouds, pending = _clouds(groups, snapshot.nodes), _made_now(snapshot.pending, now)
-    return (
-        replace(snapshot, pending=pending, clouds=clouds, options=_FROM_FILES),
-        Memory(groups={name: each.memory for name, each in groups.items()}),
+    nodes = with_groups(
+        snapshot.nodes, [each.spec for each in inventory.groups().values() if each.spec]
     )
+    pending = _made_now(snapshot.pending, now)
+    snapshot = replace(snapshot, groups=(), nodes=nodes, pending=pending, options=_FROM_FILES)
+    members = nodes_by_group(nodes)
+    groups = []
+    for manifest in ladder:
+        with manifest.blamed():
+            groups.append(describe_group(manifest.body, members[manifest.name]))
+    return Loaded(*with_described(snapshot, Memory(), groups), workloads.skipped)
+
+
+def with_described(
+    snapshot: Snapshot, memory: Memory, groups: Sequence[Described]
+) -> tuple[Snapshot, Memory]:
+    """Add these groups, each with the nodes that carry its label."""
+    clouds = {each.group.name: CloudView(each.description) for each in groups}
+    clouds = {**snapshot.clouds, **with_nodes(Snapshot(clouds=clouds), snapshot.nodes).clouds}
+    ladder = sorted([*snapshot.groups, *(each.group for each in groups)], key=lambda g: g.name)
+    memories = {**memory.groups, **{each.group.name: each.memory for each in groups}}
+    return replace(snapshot, groups=tuple(ladder), clouds=clouds), replace(memory, groups=memories)
 
 
 def _add_replicas(inventory: Inventory, workloads: Workloads) -> None:
     for manifest, name, template, pods, claims in workloads.missing():
-        with _blaming(manifest):
+        with manifest.blamed():
             inventory.add_replicas(manifest.namespace, name, template, pods, claims)
-
-
-@contextmanager
-def _blaming(manifest: Manifest) -> Iterator[None]:
-    try:
-        yield
-    except (BadInput, BadObject) as error:
-        raise manifest.error(error) from None
-    except RecursionError:
-        raise manifest.error("nested too deeply") from None
 
 
 @contextmanager
@@ -87,20 +99,6 @@ def _made_now(pods: Sequence[Pod], now: float) -> tuple[Pod, ...]:
     unborn = {id(pod): pod for pod in pods if not pod.created}
     born = {key: replace(pod, created=now) for key, pod in unborn.items()}
     return tuple(born.get(id(pod), pod) for pod in pods)
-
-
-def _clouds(groups: Mapping[str, Described], nodes: Sequence[Node]) -> dict[str, CloudView]:
-    machines: dict[str | None, list[Machine]] = defaultdict(list)
-    for node in nodes:
-        machines[node.labels.get(GROUP_LABEL)].append(machine_of(node))
-    return {
-        name: CloudView(
-            each.description,
-            Observation(len(machines[name]), 0, each.group.max_nodes, tuple(machines[name])),
-            inferred=True,
-        )
-        for name, each in groups.items()
-    }
 
 
 def sold_out(snapshot: Snapshot, memory: Memory, places: Iterable[str], now: float) -> Memory:

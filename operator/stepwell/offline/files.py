@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from stepwell.manifests.errors import BadObject
 from stepwell.offline import json_text, yaml_text
 from stepwell.offline.errors import BadInput
 from stepwell.offline.text import TooLarge, name_of, read_text
@@ -44,6 +46,16 @@ class Manifest(NamedTuple):
 
     def error(self, problem: object) -> BadInput:
         return BadInput(f"{self.source}: {f'{self.kind} {self.name}'.strip()}: {problem}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Errors in reading it come to name it and its file."""
+        try:
+            yield
+        except (BadInput, BadObject) as error:
+            raise self.error(error) from None
+        except RecursionError:
+            raise self.error("nested too deeply") from None
 
 
 def read_manifests(paths: Sequence[str]) -> Iterator[Manifest]:

@@ -1,14 +1,16 @@
 """What can be known of a group without its cloud."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from stepwell.core.model.groups import Group
 from stepwell.core.model.memory import GroupMemory
+from stepwell.core.model.nodes import Node
 from stepwell.core.model.templates import Template, template_of
 from stepwell.manifests.errors import BadObject
 from stepwell.manifests.groups import read_group
+from stepwell.manifests.membership import completed
 from stepwell.manifests.status import read_memory
 from stepwell.manifests.wire import Wire, decode
 from stepwell.offline.errors import BadInput
@@ -35,8 +37,11 @@ class _WithStatus(Wire):
     status: _Status | None = None
 
 
-def describe_group(body: Mapping[str, Any]) -> Described:
-    """Raises BadInput that names the field. The caller knows the object and the file."""
+def describe_group(body: Mapping[str, Any], members: Sequence[Node] = ()) -> Described:
+    """Raises BadInput that names the field. The caller knows the object and the file.
+
+    `members` are the group's nodes, which stand in for what neither its spec nor its status says.
+    """
     try:
         read = read_group(body)
         if read.group is None or read.spec is None:
@@ -48,6 +53,7 @@ def describe_group(body: Mapping[str, Any]) -> Described:
             zones=read.spec.zones or status.zones,
             capacity_type=read.spec.capacity_type or status.capacity_type,
         )
+        spec = completed(spec, members)
         stored = read_memory(read.status)
         description = _still_true(stored.description, spec) or describe_offline(spec)
     except BadObject as error:

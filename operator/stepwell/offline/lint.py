@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from stepwell.core.reporting.advice import Finding, advise
-from stepwell.manifests.errors import BadObject
 from stepwell.manifests.groups import read_budget
 from stepwell.manifests.kinds import Kind
 from stepwell.offline.errors import BadInput
@@ -15,13 +14,11 @@ from stepwell.offline.objects import relevant
 def lint(manifests: Iterable[Manifest]) -> tuple[list[Described], list[Finding]]:
     groups = []
     for kind, manifest in relevant(manifests):
-        try:
+        with manifest.blamed():
             if kind is Kind.NODE_GROUP:
                 groups.append(describe_group(manifest.body))
             elif kind is Kind.NODE_BUDGET and (problem := read_budget(manifest.body).error):
                 raise BadInput(problem)
-        except (BadInput, BadObject) as error:
-            raise manifest.error(error) from None
     if not groups:
         raise BadInput("the input has no NodeGroup")
     ladder = [(each.group, each.description, each.template) for each in groups]

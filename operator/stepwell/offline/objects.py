@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from stepwell.manifests.kinds import WATCHED, Kind
+from stepwell.offline.custom_workloads import parts_of
 from stepwell.offline.files import Manifest
 from stepwell_providers.spelling import suggestion
 
@@ -30,6 +31,8 @@ def relevant(manifests: Iterable[Manifest]) -> Iterator[tuple[Kind | None, Manif
         key = manifest.api_group, manifest.kind
         if key not in _KNOWN:
             _refuse_near_miss(manifest)
+            if parts_of(manifest.body):
+                yield None, manifest
             continue
         kind = _KNOWN[key]
         if kind in _OURS and manifest.body["apiVersion"] != Kind.NODE_GROUP.api_version:
@@ -41,6 +44,10 @@ def relevant(manifests: Iterable[Manifest]) -> Iterator[tuple[Kind | None, Manif
             raise manifest.error(f"metadata.name: duplicate name, first at {seen[identity]}")
         seen[identity] = manifest.source
         yield kind, manifest
+
+
+def is_built_in_workload(manifest: Manifest) -> bool:
+    return (manifest.api_group, manifest.kind) in _KNOWN and manifest.kind in WORKLOADS
 
 
 def _refuse_near_miss(manifest: Manifest) -> None:

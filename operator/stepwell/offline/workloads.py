@@ -1,4 +1,4 @@
-"""A Deployment, ReplicaSet, StatefulSet or Job stands for its replicas, less its pods."""
+"""A Deployment, a Job or any other workload stands for its replicas, less its pods."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -8,10 +8,13 @@ from msgspec import Meta as Bounds
 from msgspec import field
 
 from stepwell.core.model.selectors import Selector, matches
+from stepwell.core.model.text import some
 from stepwell.manifests.errors import within
 from stepwell.manifests.selectors import LabelSelector, label_selector
 from stepwell.manifests.wire import Condition, Meta, Object, Wire, decode
+from stepwell.offline.custom_workloads import Part, parts_of
 from stepwell.offline.files import Manifest
+from stepwell.offline.objects import is_built_in_workload
 
 Count = Annotated[int, Bounds(ge=0)]
 _JOB_ENDINGS = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
@@ -83,8 +86,25 @@ class Workloads:
         self._workloads: dict[_Key, tuple[Manifest, _Workload]] = {}
         self._selectors: dict[str, dict[_Key, Selector]] = defaultdict(dict)  # by namespace
         self._pods: Counter[_Alike] = Counter()
+        self._custom: dict[_Key, tuple[Manifest, list[Part]]] = {}
+
+    @property
+    def skipped(self) -> list[str]:
+        """A note for each kind whose pods are not all counted."""
+        names: dict[str, list[str]] = defaultdict(list)
+        for key, (_, parts) in self._custom.items():
+            if any(part.replicas is None for part in parts):
+                names[key.kind].append(f"{key.namespace}/{key.name}")
+        return [
+            f"skipped the pod template of {kind} {some(each)}, which has no replicas to count"
+            for kind, each in names.items()
+        ]
 
     def add(self, manifest: Manifest) -> None:
+        if not is_built_in_workload(manifest):
+            parts = parts_of(manifest.body)
+            self._custom[_Key(manifest.kind, manifest.namespace, manifest.name)] = manifest, parts
+            return
         key = _Key(manifest.kind, manifest.namespace, manifest.name)
         workload = decode(manifest.body, _Workload)
         with within("spec.template"):
@@ -115,6 +135,28 @@ class Workloads:
             template = _with_job_labels(spec.template, name) if key.kind == "Job" else spec.template
             lacking = max(0, wanted - running[key])
             yield Replicas(manifest, name, template, lacking, spec.volume_claim_templates)
+        # One that works through ReplicaSets or StatefulSets is counted by those, if they are here.
+        delegating = {_owner(workload.metadata) for _, workload in self._workloads.values()}
+        for key, (manifest, parts) in self._custom.items():
+            if key not in delegating:
+                yield from self._missing_parts(key, manifest, parts)
+
+    def _missing_parts(
+        self, key: _Key, manifest: Manifest, parts: list[Part]
+    ) -> Iterator[Replicas]:
+        """Its pods cannot be told apart by part, so they count against the first parts first."""
+        with manifest.blamed():
+            labels = [decode(part.template, Object).metadata.labels.items() for part in parts]
+        present = sum(
+            count
+            for pods, count in self._pods.items()
+            if pods.owner.namespace == key.namespace
+            if pods.owner == key or any(each and each <= set(pods.labels) for each in labels)
+        )
+        for part in parts:
+            lacking = max(0, (part.replicas or 0) - present)
+            present -= (part.replicas or 0) - lacking
+            yield Replicas(manifest, key.name, part.template, lacking)
 
     def _parent(self, key: _Key) -> _Key:
         """A ReplicaSet's Deployment, if that is here. Anything else answers for itself."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from stepwell.core.model.resources import CPU, GPU, MEMORY
 from stepwell.core.model.text import count
 from stepwell.manifests.wire import Json
+from stepwell.pages.numbers import dollars, hours, percent, span, whole
 from stepwell.simulator.values import Conditions, Fate, GroupOutcome, Outcome
 from stepwell_providers.values import CapacityType
 
@@ -155,29 +156,6 @@ def notes(comparison: Comparison) -> Iterator[str]:
             yield f"{heading}: the saving from spot rests on an assumed price for {assumed}"
         if not _same_work(outcome, comparison.baseline):
             yield f"{heading}: it finished other pods than the baseline did, so no saving is given"
-
-
-def dollars(amount: float) -> str:
-    return f"{amount:,.2f}"
-
-
-def hours(amount: float) -> str:
-    return f"{amount:,.1f}"
-
-
-def whole(number: float) -> str:
-    return f"{number:,.0f}"
-
-
-def percent(share: float) -> str:
-    return f"{share:z.1%}"
-
-
-def span(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{round(seconds / size, 1):g} {unit}"
-    return f"{seconds:.0f} s"
 
 
 def _group(group: GroupOutcome) -> Json:

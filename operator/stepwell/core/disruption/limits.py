@@ -115,6 +115,10 @@ class Limits:
         """The first thing on the node that a drain may not evict or destroy."""
         return next(self._protections_on(node), None)
 
+    def all_that_keeps(self, node: Node) -> list[Blocker]:
+        by_workloads = filter(None, (self._blocker_of(pod, node) for pod in node.evictable))
+        return [*self._protections_on(node), *by_workloads]
+
     def only_jobs_keep(self, node: Node) -> bool:
         finishing = [blocker.is_finishing for blocker in self._protections_on(node)]
         return bool(finishing) and all(finishing)

@@ -106,6 +106,17 @@ def try_reschedule(
     return stranded
 
 
+def reschedule_as_the_scheduler_would(
+    ledger: Ledger, sources: Collection[NodeInfo], choices: Sequence[Accept], held: Held
+) -> Pod | None:
+    """Plan each evicted pod on the emptiest node. If one is stranded, nothing is planned."""
+    start = ledger.checkpoint()
+    anywhere = dict.fromkeys(sources, Destination.ANYWHERE)
+    if stranded := _move_all(ledger, anywhere, _LARGEST_FIRST, held, choices):
+        ledger.rollback(start)
+    return stranded
+
+
 def _move_all(
     ledger: Ledger,
     sources: Mapping[NodeInfo, Destination],

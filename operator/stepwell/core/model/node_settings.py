@@ -85,8 +85,12 @@ def own_labels(group: Group, tags: tuple[str, ...], capacity_type: CapacityType)
         **{key: value for key, value in group.node.labels.items() if not _is_kubernetes(key)},
         **{TAG_PREFIX + tag: "true" for tag in tags},
         GROUP_LABEL: group.name,
-        CAPACITY_TYPE_LABEL: _CAPACITY_LABELS[capacity_type],
+        **capacity_label(capacity_type),
     }
+
+
+def capacity_label(capacity_type: CapacityType) -> dict[str, str]:
+    return {CAPACITY_TYPE_LABEL: _CAPACITY_LABELS[capacity_type]}
 
 
 def capacity_type_of(labels: Mapping[str, str]) -> CapacityType | None:

@@ -1,6 +1,7 @@
 """Nodes, and what Stepwell remembers on them."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -185,6 +186,14 @@ class Node(Struct, frozen=True, dict=True):
     def repellers(self) -> tuple[Pod, ...]:
         """The pods that can keep others away."""
         return tuple(p for p in self.pods if p.shape.anti_affinity or p.shape.host_ports)
+
+
+def nodes_by_group(nodes: Iterable[Node]) -> defaultdict[str, list[Node]]:
+    """By their label. Those with none are under the empty name."""
+    found = defaultdict(list)
+    for node in nodes:
+        found[node.labels.get(GROUP_LABEL, "")].append(node)
+    return found
 
 
 def is_own_taint(taint: Taint) -> bool:

@@ -1,6 +1,7 @@
 """Everything that a pass may look at."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stepwell.core.model.groups import Group, NodeBudget
-from stepwell.core.model.nodes import Node
+from stepwell.core.model.nodes import Node, nodes_by_group
 from stepwell.core.model.pods import DaemonSet, Deployment, Pod, PodDisruptionBudget
+from stepwell.core.model.provider_ids import machine_of
 from stepwell.core.model.selectors import Labels
 from stepwell.core.model.volumes import LocalVolume
 from stepwell_providers.values import Description, ErrorReason, Notice, Observation, Receipt
@@ -125,3 +127,16 @@ class Snapshot(Struct, frozen=True):
     unwritable: frozenset[str] = frozenset()  # UIDs of nodes that the API server lets us not change
     unholdable: frozenset[str] = frozenset()  # UIDs of pods whose toleration it has refused
     options: Options = Options()
+
+
+def with_nodes(snapshot: Snapshot, nodes: Sequence[Node]) -> Snapshot:
+    """For clouds that were never read: each group holds just the nodes that carry its label."""
+    members = nodes_by_group(nodes)
+
+    def holding(view: CloudView, group: str) -> CloudView:
+        machines = tuple(map(machine_of, members[group]))
+        seen = Observation(len(machines), 0, sys.maxsize, machines)
+        return CloudView(view.description, seen, inferred=True)
+
+    clouds = {group: holding(view, group) for group, view in snapshot.clouds.items()}
+    return replace(snapshot, nodes=tuple(nodes), clouds=clouds)

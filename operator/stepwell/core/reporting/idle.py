@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from stepwell.core.model.memory import Memory
 from stepwell.core.model.node_settings import capacity_type_of
-from stepwell.core.model.nodes import GROUP_LABEL, Node
+from stepwell.core.model.nodes import Node, nodes_by_group
 from stepwell.core.model.plan import Plan
 from stepwell.core.model.prices import known_sum
 from stepwell.core.model.provider_ids import NodeIndex, zone_in
@@ -22,6 +22,7 @@ from stepwell.core.model.resources import (
 from stepwell.core.model.selectors import INSTANCE_TYPE, Labels
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.model.templates import Template
+from stepwell.core.state.fleet import Fleet
 from stepwell_providers.values import Machine
 
 HOURS_A_MONTH = 730
@@ -97,16 +98,15 @@ class Idle(Struct, frozen=True, rename="camel"):
 def find_idle(
     snapshot: Snapshot, memory: Memory, plan: Plan, volumes: Iterable[BilledVolume], now: float
 ) -> Idle:
-    templates = {name: report.template for name, report in plan.groups.items() if report.template}
-    nodes_by_group: dict[str, list[Node]] = {group.name: [] for group in snapshot.groups}
-    for node in snapshot.nodes:
-        nodes_by_group.get(node.labels.get(GROUP_LABEL, ""), []).append(node)
+    """`plan` may leave groups out, whose nodes then have no verdict."""
+    states = Fleet(snapshot, memory, now).groups
+    templates = {name: state.template for name, state in states.items() if state.template}
+    members = nodes_by_group(snapshot.nodes)
+    managed = {group.name: members[group.name] for group in snapshot.groups}
     room = [
-        _idle_group(name, nodes, templates.get(name))
-        for name, nodes in nodes_by_group.items()
-        if nodes
+        _idle_group(name, nodes, templates.get(name)) for name, nodes in managed.items() if nodes
     ]
-    kept = _kept(plan, nodes_by_group, templates)
+    kept = _kept(plan, managed, templates)
     strays = _strays(snapshot, memory, templates, now)
     unused = [_unused(volume) for volume in volumes if not volume.mounted]
     for rows in (room, kept, strays, unused):
@@ -124,17 +124,22 @@ def _monthly_price(template: Template | None, labels: Labels) -> float | None:
 
 
 def idle_share(node: Node) -> float:
-    """How much of a node its workloads leave free, judged by the resource that they fill most.
+    """How much of a node its workloads leave free, judged by the resource that they fill most."""
+    return max(0.0, 1 - share_taken(node.requested, room_for_workloads(node)))
 
-    An accelerator node is judged by its accelerators alone, which are what it is paid for.
+
+def room_for_workloads(node: Node) -> Resources:
+    """An accelerator node is judged by its accelerators alone, which are what it is paid for.
+
     DaemonSets' room is overhead: neither used nor free.
     """
-    wanted = total(pod.shape.requests for pod in node.workloads)
     overhead = total(pod.shape.requests for pod in node.pods if pod.daemon)
     names = _accelerators(node.allocatable) or [CPU, MEMORY, CPU_CLAIMS, MEMORY_CLAIMS]
-    room = {name: node.allocatable.get(name, 0) - overhead.get(name, 0) for name in names}
-    fullest = max((wanted.get(name, 0) / room[name] for name in names if room[name] > 0), default=0)
-    return max(0.0, 1 - fullest)
+    return {name: node.allocatable.get(name, 0) - overhead.get(name, 0) for name in names}
+
+
+def share_taken(requests: Resources, room: Resources) -> float:
+    return max((requests.get(name, 0) / has for name, has in room.items() if has > 0), default=0)
 
 
 def _accelerators(resources: Resources) -> list[str]:
@@ -158,7 +163,7 @@ def _idle_group(group: str, nodes: Sequence[Node], template: Template | None) ->
 
 
 def _kept(
-    plan: Plan, nodes_by_group: Mapping[str, Sequence[Node]], templates: Mapping[str, Template]
+    plan: Plan, managed: Mapping[str, Sequence[Node]], templates: Mapping[str, Template]
 ) -> list[KeptNode]:
     reasons = {kept.node: kept.reason for kept in plan.kept}
     return [
@@ -169,7 +174,7 @@ def _kept(
             round(idle, 3),
             _cost(idle, _monthly_price(templates.get(name), node.labels)),
         )
-        for name, nodes in nodes_by_group.items()
+        for name, nodes in managed.items()
         for node in nodes
         if node.name in reasons and (idle := idle_share(node))
     ]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import chain
@@ -13,7 +12,7 @@ from stepwell.core.model import comparison, learning, templates
 from stepwell.core.model.groups import Group
 from stepwell.core.model.memo import Memo
 from stepwell.core.model.memory import GroupMemory, Memory
-from stepwell.core.model.nodes import GROUP_LABEL, Node
+from stepwell.core.model.nodes import GROUP_LABEL, Node, nodes_by_group
 from stepwell.core.model.provider_ids import NodeIndex
 from stepwell.core.model.selectors import ZONE, ZONE_ID
 from stepwell.core.model.snapshot import CloudView, FaultKind, Snapshot
@@ -49,9 +48,7 @@ class Fleet:
         self._snapshot = snapshot
         self.pending, self.unholdable = snapshot.pending, snapshot.unholdable
         self.nodes = NodeIndex(snapshot.nodes)
-        self._labelled: dict[str | None, list[Node]] = defaultdict(list)
-        for node in snapshot.nodes:
-            self._labelled[node.labels.get(GROUP_LABEL)].append(node)
+        self._labelled = nodes_by_group(snapshot.nodes)
         self._warned = {notice.machine for notice in snapshot.notices if notice.kind in _WARNINGS}
         ladder = sorted(snapshot.groups, key=lambda group: (-group.priority, group.name))
         self.groups = {group.name: self._read_group(group, snapshot, memory) for group in ladder}

@@ -10,9 +10,11 @@ from typing import Any
 import yaml
 
 from stepwell.manifests.kinds import Kind
+from stepwell_providers.values import CapacityType
 
 PLACEHOLDER = "replace-me"
 _MAX_NAME = 63  # a group's name is a label's value on its nodes
+_RANKS = {CapacityType.RESERVED: 30, CapacityType.SPOT: 20, CapacityType.ON_DEMAND: 10}
 
 
 @dataclass
@@ -84,6 +86,11 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 def given(**fields: Any) -> dict[str, Any]:
     """The fields that have a value."""
     return {key: value for key, value in fields.items() if value not in (None, [], {})}
+
+
+def rank(capacity_type: CapacityType, *, is_accelerator: bool) -> int:
+    """For groups that had no rank. Those that differ only in size or zone share a tier."""
+    return _RANKS[capacity_type] + (0 if is_accelerator else max(_RANKS.values()))
 
 
 def object_names(wanted: Mapping[str, str]) -> dict[str, str]:

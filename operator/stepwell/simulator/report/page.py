@@ -7,21 +7,14 @@ from itertools import accumulate
 from statistics import fmean
 from typing import NamedTuple
 
-import jinja2
-
+from stepwell.pages.colours import group_colours
+from stepwell.pages.templates import fill_page
 from stepwell.simulator import summary
 from stepwell.simulator.report import plot
 from stepwell.simulator.summary import Comparison
 from stepwell.simulator.values import GroupOutcome, Outcome
 from stepwell_providers.values import CapacityType
 
-# Spot is cool and on-demand warm, so that a fallback shows at a glance. Hues, from and to.
-_HUES = {
-    CapacityType.SPOT: (135, 280),
-    CapacityType.ON_DEMAND: (85, 10),
-    CapacityType.RESERVED: (295, 330),
-}
-_LIGHTNESS = (66, 52, 79)
 _RUN_COLOURS = {"Ladder": "var(--ladder)", "Compared": "var(--compared)"}
 _WAITS = {
     5: "under 5 s",
@@ -74,16 +67,9 @@ def render(comparison: Comparison, sources: Mapping[str, str]) -> str:
     runs = comparison.runs
     duration = max(1, *(outcome.duration for outcome in runs.values()))
     ladders = {name: runs[name] for name in _RUN_COLOURS if name in runs}
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    words = (summary.dollars, summary.hours, summary.percent, summary.span, summary.whole)
-    environment.filters |= {word.__name__: word for word in (*words, summary.peak)}
-    return environment.get_template("page.html").render(
+    return fill_page(
+        __package__,
+        peak=summary.peak,
         headline=summary.headline(comparison),
         sources=sources,
         conditions=comparison.conditions,
@@ -104,7 +90,7 @@ def render(comparison: Comparison, sources: Mapping[str, str]) -> str:
 
 def _fleet(outcome: Outcome, duration: float) -> Fleet:
     used = [group for group in outcome.groups if group.launches]
-    colours = _group_colours(used)
+    colours = group_colours({group.name: group.capacity_type for group in used})
     strips = [_strip(g, duration) for g in outcome.groups if g.capacity_type is CapacityType.SPOT]
     return Fleet(outcome.groups, colours, _nodes(used, colours, duration), strips)
 
@@ -169,13 +155,3 @@ def _waits(runs: Mapping[str, Outcome]) -> dict[str, list[Bar]]:
 
 def _colour(run: str) -> str:
     return _RUN_COLOURS.get(run, "var(--baseline)")
-
-
-def _group_colours(groups: Sequence[GroupOutcome]) -> dict[str, str]:
-    colours = {}
-    for capacity_type, (first, last) in _HUES.items():
-        alike = [group for group in groups if group.capacity_type is capacity_type]
-        for index, group in enumerate(alike):
-            hue = first + (last - first) * (index + 0.5) / len(alike)
-            colours[group.name] = f"oklch({_LIGHTNESS[index % 3]}% 0.13 {hue:.0f})"
-    return colours
