@@ -18,6 +18,7 @@ from tests.simulation.stage import (
     when,
 )
 
+OPT_OUT = {"stepwell.dev/do-not-disrupt": "true"}
 REPAIRED = 200  # the wait, a boot and a drain
 
 
@@ -67,7 +68,7 @@ def test_a_stateful_pod_that_is_stuck_on_a_dead_node_has_a_node_waiting_for_it()
 
 def test_no_job_opt_out_bare_pod_or_budget_keeps_a_dead_node():
     run = start(main(), disruption_budget("web", maxUnavailable=0))
-    opted_out = workload("pet", 500, annotations={"stepwell.dev/do-not-disrupt": "true"})
+    opted_out = workload("pet", 500, annotations=OPT_OUT)
     apps = [job("train", 500), opted_out, workload("web", 500)]
     for app in (*apps, workload("bare", 500, kind="")):
         scale(run, app, 1, then_wait=0)
@@ -158,3 +159,26 @@ def test_never_turns_repair_off():
     run.kill_kubelet(run.machine("main-1"))
     run.wait(7200)
     assert launches(run) == {"main": 1}
+
+
+@pytest.mark.parametrize(("unhealthy_after", "left"), [("20m", 2), ("Never", 1)])
+def test_no_pod_is_moved_onto_a_sick_node_to_save_money(unhealthy_after, left):
+    run = start(main(replace={"unhealthyAfter": unhealthy_after}))
+    filler, pet = workload("filler", 3000), workload("pet", 500, annotations=OPT_OUT)
+    scale(run, pet, 1, then_wait=0)
+    scale(run, filler, 1, then_wait=60)
+    scale(run, workload("web", 1000), 1, then_wait=60)
+    run.report_problem("main-1")
+    scale(run, filler, 0, then_wait=600)
+    assert len(live(run)) == left
+
+
+def test_evicted_pods_pass_a_sick_node_by_though_it_is_the_emptiest():
+    run, filler = start(main(replace={"unhealthyAfter": "20m"})), workload("filler", 2100)
+    scale(run, filler, 2, then_wait=60)
+    scale(run, pet := workload("pet", 100, annotations=OPT_OUT), 1, then_wait=5)
+    scale(run, other := workload("other-pet", 500, annotations=OPT_OUT), 1, then_wait=5)
+    scale(run, web := workload("web", 1900), 1, then_wait=60)
+    run.report_problem(pet.pods[0].host.node.name)
+    scale(run, filler, 0, then_wait=600)
+    assert web.pods[0].host is other.pods[0].host

@@ -105,6 +105,25 @@ def test_a_pod_whose_deployment_is_deleted_midway_goes_too():
     assert pods(run) == []
 
 
+def test_a_deployment_that_is_deleted_midway_does_not_undo_its_neighbours_surge():
+    run, web = start(MAIN, may_surge=True), deployment("web", 500, warm_up=20)
+    scale(run, deployment("api", 500, warm_up=20), 1, then_wait=0)
+    scale(run, web, 1, then_wait=90)
+    run.change_template(group(run, "main"))
+    wait_for_a_surge(run)
+    run.deployments.delete(web)
+    run.wait(60)
+    assert (live(run), len(pods(run)), events(run, "DrainUndone")) == (["main-2"], 1, [])
+
+
+def test_a_surge_that_keeps_failing_is_tried_ever_more_rarely():
+    run, web = to_be_moved()
+    web.warm_up = 100_000
+    run.wait(40 * DRAIN_TIMEOUT)
+    assert 3 <= len(events(run, "DrainUndone")) <= 5
+    assert "no successor turned Ready" in kept(run, "main-1")
+
+
 def test_a_pod_is_put_back_by_an_operator_that_may_no_longer_surge():
     run, web = to_be_moved()
     [old], web.warm_up = web.pods, 100

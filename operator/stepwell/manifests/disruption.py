@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from stepwell.core.model.groups import Share
 from stepwell.core.model.pods import Pod, PodDisruptionBudget
@@ -57,7 +58,8 @@ class BudgetRule(Struct, frozen=True):
             desired = self.min_available.of(expected) if self.min_available else expected
         lenient = budget.evicts_unready or healthy >= desired > 0
         allowed = max(healthy - desired, 0)
-        return PodDisruptionBudget(budget.namespace, budget.name, budget.selector, allowed, lenient)
+        whole = expected > desired
+        return replace(budget, allowed=allowed, evicts_unready=lenient, allows_when_whole=whole)
 
 
 def read_disruption_budget(source: Source, *, has_status: bool) -> PodDisruptionBudget | BudgetRule:
@@ -72,6 +74,7 @@ def read_disruption_budget(source: Source, *, has_status: bool) -> PodDisruption
         allowed=(status.disruptions_allowed or 0) if current else 0,
         evicts_unready=spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
         or (current and status.current_healthy >= status.desired_healthy > 0),
+        allows_when_whole=(status.expected_pods or 0) > status.desired_healthy,
     )
     if counted or has_status:
         return budget

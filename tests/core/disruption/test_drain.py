@@ -114,6 +114,27 @@ def test_some_pods_keep_their_node(scene, pod, why):
     assert why in scene.kept()["n1"]
 
 
+@pytest.mark.parametrize(
+    ("allows_when_whole", "why"),
+    [(True, "another drain has it"), (False, "no disruption allowance")],
+)
+def test_a_budget_is_not_blamed_for_the_allowance_that_a_drain_has_used(
+    scene, allows_when_whole, why
+):
+    scene.group("main", scale_down=ScaleDown(after=0, max_unavailable=Share(9)))
+    scene.more["disruption_budgets"] = (PodDisruptionBudget("default", "web", WEB, 1),)
+    for n in range(3):
+        scene.node("main", f"n{n}", pods("web", cpu=300))
+    scene.node("main", "roomy", pods("db", cpu=1000, do_not_disrupt=True))
+    [draining] = scene.phases()
+    scene.step(1)
+    assert scene.phases(20) == {draining: "Evicting"}
+    used = PodDisruptionBudget("default", "web", WEB, 0, allows_when_whole=allows_when_whole)
+    scene.more["disruption_budgets"] = (used,)
+    others = [reason for node, reason in scene.kept(1).items() if node not in (draining, "roomy")]
+    assert [why in reason for reason in others] == [True, True], others
+
+
 @pytest.mark.parametrize(("allowed", "most", "drained"), [(1, 9, 1), (9, 2, 2), (9, 9, 4)])
 def test_one_pass_spends_each_allowance_once(scene, allowed, most, drained):
     scene.group("main", scale_down=ScaleDown(after=0, max_unavailable=Share(most)))

@@ -73,7 +73,8 @@ def _unfit_to_judge(candidate: Candidate, now: float) -> Blocker | None:
         return blockers.Starting()
     if node.workloads and not node.ready:
         return blockers.UnreadyWithPods()
-    return blockers.CoolingDown() if status.is_cooling_down(now) else None
+    cooling_down = blockers.CoolingDown(status.marks.failed_surges)
+    return cooling_down if status.is_cooling_down(now) else None
 
 
 def _awaits_an_allowance(candidate: Candidate, fleet: Fleet) -> bool:

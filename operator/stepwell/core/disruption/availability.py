@@ -115,6 +115,9 @@ class Availability:
     def _is_only_replica(self, pod: Pod) -> bool:
         return len(self._pods[pod.controller]) == 1
 
+    def pods_of(self, pod: Pod) -> list[Pod]:
+        return self._pods[pod.controller]
+
     def serving(self, workload: str) -> Iterator[Pod]:
         for pod in self._pods[workload]:
             stays = not pod.terminating and pod.uid not in self._open[workload]

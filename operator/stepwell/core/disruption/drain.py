@@ -34,6 +34,8 @@ LAST_CALL = 10
 _AFTER_LOSING_ROOM = 60
 # A dead node's evictions only let successors start sooner, so none is waited for beyond this.
 _DEAD_NODE_PATIENCE = 10
+# Each try at a surge may buy a node, so each failure doubles the wait for the next.
+_MOST_DOUBLINGS = 6
 # The drains that are furthest along get the room and the allowances first.
 _PRECEDENCE = (Phase.EVICTING, Phase.QUIET, Phase.WAITING)
 
@@ -113,7 +115,9 @@ class Drains:
             drain = self._lifecycle.advance(state, status, Trigger.SUCCESSOR_READY)
         stuck_at = drain.since + state.group.scale_down.drain_timeout
         if self._now >= stuck_at:
-            return _Undo(_stuck(node), cool_down=stuck_at - drain.since)
+            status.mark(failed_surges=status.marks.failed_surges + bool(node.detached))
+            doublings = min(status.marks.failed_surges, _MOST_DOUBLINGS) if node.detached else 0
+            return _Undo(_stuck(node), cool_down=(stuck_at - drain.since) * 2**doublings)
         step = self._evict if node.has_drain_taint else self._keep_quiet
         return self._objection(candidate, drain) or step(candidate, drain)
 

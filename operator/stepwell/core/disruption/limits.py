@@ -48,7 +48,7 @@ class Limits:
         self._protections = Protections(snapshot, fleet)
         self._availability = Availability(snapshot, fleet)
         self._surges = Surges(snapshot, self._availability)
-        self._pdbs = Pdbs(snapshot.disruption_budgets)
+        self._pdbs = Pdbs(snapshot.disruption_budgets, snapshot.nodes)
         self._homeless: set[str] = set()
         self._going = {name for name, (_, status) in fleet.managed.items() if status.marks.drain}
         self._counts: dict[GroupState, _GroupCount] = defaultdict(_GroupCount)
@@ -171,7 +171,9 @@ class Limits:
         steps: list[Evict | Detach] = []
         # The largest first, while there is most room for them.
         for pod in sorted(node.evictable, key=lambda pod: -pod.shape.bulk):
-            if self._surges_first(pod, node):
+            if self._surges.has_lost_its_deployment(pod):
+                steps += [Evict(pod, drain)] * self._surges.is_left_over(pod)
+            elif self._surges_first(pod, node):
                 steps += self._surge(pod, drain)
             elif not self._is_paced(pod, node):
                 steps.append(Evict(pod, drain))
@@ -230,7 +232,8 @@ class Limits:
             return
         yield from self._protections.of_pods(node, state.group.scale_down)
         for pod in node.evictable:
-            if pod.surge and (blocker := self._surges.why_it_cannot(pod)):
+            is_on_its_way_out = node.marks.drain and self._surges.has_lost_its_deployment(pod)
+            if pod.surge and not is_on_its_way_out and (blocker := self._surges.why_it_cannot(pod)):
                 yield blocker
         if node.detached and not node.marks.is_draining:
             yield blockers.SurgeBeingUndone(node.detached[0])

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
@@ -11,7 +12,8 @@ from stepwell.core.model.selectors import matches
 
 
 class Pdbs:
-    def __init__(self, pdbs: Iterable[PodDisruptionBudget]) -> None:
+    def __init__(self, pdbs: Iterable[PodDisruptionBudget], nodes: Iterable[Node]) -> None:
+        self._nodes = nodes
         self._by_namespace: dict[str, list[PodDisruptionBudget]] = defaultdict(list)
         for pdb in pdbs:
             self._by_namespace[pdb.namespace].append(pdb)
@@ -36,8 +38,10 @@ class Pdbs:
         for pdb in pdbs:
             is_exempt = pdb.evicts_unready and not pod.ready
             if pdb.allowed <= self._spent[pdb] and not is_exempt:
-                if pdb.allowed > 0:
+                if pdb.allowed > 0 or (pdb.allows_when_whole and self._drained[pdb] - {pod.node}):
                     return blockers.AllowanceTaken(pod, pdb.name)
+                if pdb.allows_when_whole:
+                    return blockers.AllowanceInUse(pod)
                 return blockers.NoDisruptionAllowed(pod)
         return None
 
@@ -45,3 +49,12 @@ class Pdbs:
         if self._by_namespace:
             for pod in node.evictable:
                 self._spent.update(self.covering(pod))
+
+    @cached_property
+    def _drained(self) -> dict[PodDisruptionBudget, set[str]]:
+        """The nodes from which each budget's pods are being evicted."""
+        found = defaultdict(set)
+        for node in (each for each in self._nodes if each.marks.is_draining):
+            for pdb in (pdb for pod in node.pods for pdb in self.covering(pod)):
+                found[pdb].add(node.name)
+        return found

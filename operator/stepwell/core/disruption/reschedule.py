@@ -37,6 +37,8 @@ def is_reserved(info: NodeInfo) -> bool:
 
 def may_move(shape: Shape, source: NodeInfo, target: NodeInfo, destination: Destination) -> bool:
     """Whether the move serves its purpose, and leaves the pod no worse off on its own ladder."""
+    if target.status and target.status.is_sick:
+        return False
     if not _is_within(destination, shape, source, target):
         return False
     if is_reserved(source) and not is_reserved(target) and destination is not Destination.ANYWHERE:

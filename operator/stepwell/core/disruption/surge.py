@@ -18,6 +18,8 @@ from stepwell.core.model.pods import TEMPLATE_HASH, Pod
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.state.fleet import Fleet
 
+_NO_DEPLOYMENT = "its Deployment cannot be found"
+
 
 class Surges:
     def __init__(self, snapshot: Snapshot, availability: Availability) -> None:
@@ -38,10 +40,20 @@ class Surges:
         elif not self._snapshot.options.surge:
             why = "the Helm value surge.enabled is off"
         elif deployment is None:
-            why = "its Deployment cannot be found"
+            why = _NO_DEPLOYMENT
         else:
             return None
         return blockers.CannotSurge(pod, why)
+
+    def has_lost_its_deployment(self, pod: Pod) -> bool:
+        """Kubernetes then deletes it, unless it is detached."""
+        return bool(pod.surge) and self.why_it_cannot(pod) == blockers.CannotSurge(
+            pod, _NO_DEPLOYMENT
+        )
+
+    def is_left_over(self, pod: Pod) -> bool:
+        """Whether it is detached, and no other pod of its workload remains to follow it."""
+        return pod.is_detached and all(p.is_detached for p in self._availability.pods_of(pod))
 
     def applies_to(self, pod: Pod) -> bool:
         """A pod that does not serve has no gap to avoid."""

@@ -49,6 +49,7 @@ class Marks(Struct, frozen=True, rename="camel", omit_defaults=True):
     unneeded_since: float | None = None
     drain: Drain | None = None
     spared_until: float | None = None  # after an abandoned drain
+    failed_surges: int = 0  # its drains that were abandoned as no successor turned Ready
     hold: Hold | None = None
     labels: tuple[str, ...] = ()  # the keys that Stepwell added, and may take away
     cordoned: bool = False  # by Stepwell

@@ -238,3 +238,4 @@ class PodDisruptionBudget(Struct, frozen=True):
     selector: Selector
     allowed: int
     evicts_unready: bool = False  # a pod that is not Ready may go whatever the allowance
+    allows_when_whole: bool = False  # it would allow one if all its pods were Ready

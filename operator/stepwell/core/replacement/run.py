@@ -110,7 +110,7 @@ class Replacement:
             return blockers.CannotTerminate(state.view.cannot_terminate)
         if status.is_cooling_down(self._fleet.now):
             self._fleet.timers.consolidate_at(status.marks.spared_until or 0)
-            return blockers.CoolingDown()
+            return blockers.CoolingDown(status.marks.failed_surges)
         return (
             limits.upkeep_brake(state, status, reason)
             or limits.paused_because(state, status)
@@ -175,12 +175,16 @@ class Replacement:
         return wait
 
     def _steer_pods_away(self) -> None:
-        """An evicted pod should not move twice, and a node that only Jobs keep must run dry."""
-        drains = (status.marks.drain for _, status in self._fleet.managed.values())
-        is_under_way = any(drain and drain.reason.traits.is_upkeep for drain in drains)
+        """An evicted pod should neither move twice nor land on a sick node.
+
+        An overdue node that only Jobs keep must run dry.
+        """
+        marks = [status.marks for _, status in self._fleet.managed.values()]
+        is_under_way = any(each.drain and each.drain.reason.traits.is_upkeep for each in marks)
+        any_is_going = any(each.is_going for each in marks)
         for _, state, status, node in self._in_service:
-            is_shunned = bool(status.overdue) and (
-                is_under_way or self._limits.only_jobs_keep(node)
+            is_shunned = (status.is_sick and node.ready and any_is_going) or (
+                bool(status.overdue) and (is_under_way or self._limits.only_jobs_keep(node))
             )
             if state.fresh and status.marks.overdue != is_shunned:
                 status.mark(overdue=is_shunned)

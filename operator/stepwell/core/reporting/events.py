@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
 from stepwell.core.model.causes.obstacles import Obstacle
-from stepwell.core.model.disruption import Drain, Phase
+from stepwell.core.model.disruption import DisruptionReason, Drain, Phase
 from stepwell.core.model.groups import Group
 from stepwell.core.model.plan import Detach, Event, Evict, NodeChange, Termination
 from stepwell.core.model.pods import Pod
@@ -112,11 +112,14 @@ def drain_step(change: NodeChange) -> Event | None:
         return Event(node, "DrainUndone", f"Gave up its drain ({_motive(before)}): {why}")
     if after is None:
         return None
+    motive = _motive(after)
+    if after.reason is DisruptionReason.UNHEALTHY:
+        motive += f" ({node.problem.condition if node.problem else 'not Ready'})"
     if after.phase is Phase.WAITING:
-        message = f"To be drained once its pods have room elsewhere: {_motive(after)}"
+        message = f"To be drained once its pods have room elsewhere: {motive}"
         return None if before else Event(node, "Replacing", message)
     is_news = not before or before.phase is Phase.WAITING or before.reason is not after.reason
-    return Event(node, "Draining", f"Draining: {_motive(after)}") if is_news else None
+    return Event(node, "Draining", f"Draining: {motive}") if is_news else None
 
 
 def evicted(evict: Evict) -> Event:

@@ -50,6 +50,7 @@ class MachineStatus:
     strangers: tuple[Node, ...] = ()  # if it has no node: the unpaired Nodes that could be its own
     written_off: bool = False  # it boots in a zone whose machines do not join, so it takes no pod
     problem: Problem | None = None  # why it is unhealthy, however briefly
+    is_sick: bool = False  # it has a problem, and its group repairs such nodes
     overdue: tuple[DisruptionReason, ...] = ()  # why it should be replaced, the gravest first
     is_dead: bool = False  # it has not been Ready for `unhealthyAfter`
     # What this pass wants on its node.

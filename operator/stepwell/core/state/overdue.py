@@ -14,7 +14,7 @@ _JITTER = 0.1
 
 
 def judge(state: GroupState, timers: Timers, now: float, *, skip_waits: bool) -> None:
-    """Set each started node's `problem`, `overdue` and `is_dead`."""
+    """Set each started node's `problem`, `is_sick`, `overdue` and `is_dead`."""
     after = state.group.replace.unhealthy_after
 
     def has_come(time: float, *, is_a_wait: bool) -> bool:
@@ -27,7 +27,7 @@ def judge(state: GroupState, timers: Timers, now: float, *, skip_waits: bool) ->
             continue
         born = born_at(status.machine, node)
         if problem := _problem_of(node, born):
-            status.problem = problem
+            status.problem, status.is_sick = problem, after < math.inf
             if has_come(problem.since + after, is_a_wait=True):
                 status.overdue += (DisruptionReason.UNHEALTHY,)
                 unready_since = max(node.ready_changed, born)

@@ -140,6 +140,13 @@ class NoDisruptionAllowed(Blocker, frozen=True):
     text = "{pod.full_name} has no disruption allowance"
 
 
+class AllowanceInUse(NoDisruptionAllowed, frozen=True):
+    text = (
+        "{pod.full_name} has no disruption allowance until more of its pods are Ready, "
+        "such as those that another drain has moved"
+    )
+
+
 class AllowanceTaken(_Routine, frozen=True):
     pod: Pod
     budget: str
@@ -237,7 +244,15 @@ class UnreadyWithPods(Blocker, frozen=True):
 
 
 class CoolingDown(Blocker, frozen=True):
-    text = "its last drain was abandoned a short while ago"
+    failed_surges: int = 0
+
+    def __str__(self) -> str:
+        if not self.failed_surges:
+            return "its last drain was abandoned a short while ago"
+        tries = count(self.failed_surges, "surge")
+        return (
+            f"no successor turned Ready in {tries}, and each failure doubles the wait to try again"
+        )
 
 
 class TakesWaitingPods(_Routine, frozen=True):
@@ -349,7 +364,7 @@ class AwaitsRepair(Blocker, frozen=True):
 
     def __str__(self) -> str:
         due = f"it is due for repair in {duration(self.wait)}"
-        return f"{self.cause}; unless it recovers ({self.condition}), {due}"
+        return f"{self.cause}; it is unhealthy ({self.condition}), and unless it recovers {due}"
 
 
 class Overdue(Blocker, frozen=True):
