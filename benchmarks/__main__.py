@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks import bill, days, ebb, large, passes, planning, reaction, soak, takeover
+from benchmarks import assess, bill, days, ebb, large, passes, planning, reaction, soak, takeover
 from benchmarks.harness import Row, running_lab
 
 IN_THE_LAB = {
@@ -13,11 +13,13 @@ IN_THE_LAB = {
     "takeover": takeover.run,
     "bill": bill.run,
     "ebb": ebb.run,
+    "assess": assess.run,
     "soak": soak.run,
 }
 WITHOUT_THE_LAB = {
     "planning": planning.run,
     "growth": planning.run_growth,
+    "assess-growth": assess.run_growth,
     "passes": passes.run,
     "days": days.run,
 }

@@ -22,7 +22,7 @@ _LONGEST = 45 * 60
 
 
 @dataclass(frozen=True)
-class _Ebbed(ServiceMix):
+class Ebbed(ServiceMix):
     before: ServiceMix = field(kw_only=True)
 
     @cached_property
@@ -38,13 +38,13 @@ def run(lab: Lab, options: Namespace) -> Iterator[Row]:
 
 def once(lab: Lab, mix: ServiceMix) -> Iterator[Row]:
     """A row for each minute in which something changed, and one for the end."""
-    ebbed = _Ebbed(before=mix)
+    ebbed = Ebbed(before=mix)
     bound, left = least_cost(ebbed), sum(service.replicas for service in ebbed.services)
-    prices = _fill(lab, mix)
+    prices = fill(lab, mix, _AFTER, _POD_READY)
 
     def figures() -> str:
         cost = sum(price * lab.cloud.desired(name) for name, price in prices.items())
-        return f"{cost / bound:.3f} times the bound, {_evictions(lab)} evictions"
+        return f"{cost / bound:.3f} times the bound, {evictions(lab)} evictions"
 
     for service in ebbed.services:
         lab.scale(service.name, service.replicas)
@@ -52,7 +52,7 @@ def once(lab: Lab, mix: ServiceMix) -> Iterator[Row]:
     while (now := time.time()) < busy_at + _SETTLED_AFTER:
         assert now < began + _LONGEST, "the fleet does not settle"
         time.sleep(3)
-        if _is_changing(lab):
+        if is_changing(lab):
             busy_at = now
             if now >= said_at + 60:
                 said_at = now
@@ -62,26 +62,26 @@ def once(lab: Lab, mix: ServiceMix) -> Iterator[Row]:
     yield Row(f"settled after {(busy_at - began) / 60:.0f} min", f"{figures()}, {left} pods left")
 
 
-def _fill(lab: Lab, mix: ServiceMix) -> dict[str, float]:
+def fill(lab: Lab, mix: ServiceMix, after: int, pod_ready: int) -> dict[str, float]:
     """Buy the first fleet, and wait until every pod is Ready. Returns each group's price."""
-    fresh(lab, pod_ready_delay=_POD_READY)
+    fresh(lab, pod_ready_delay=pod_ready)
     prices = add_groups(lab, mix)
     for name in prices:
-        lab.api.patch("NodeGroup", name, {"spec": {"scaleDown": {"after": f"{_AFTER}s"}}})
+        lab.api.patch("NodeGroup", name, {"spec": {"scaleDown": {"after": f"{after}s"}}})
     settled_operator(lab)
     for each in mix.apps():
         lab.api.apply(each)
     lab.wait_for(lambda: is_all_bound(lab), 300)
-    time.sleep(_POD_READY + 5)
+    time.sleep(pod_ready + 5)
     return prices
 
 
-def _is_changing(lab: Lab) -> bool:
+def is_changing(lab: Lab) -> bool:
     taints = (taint for node in lab.nodes() for taint in node["spec"].get("taints", ()))
     return any(taint["key"].startswith("stepwell.dev/") for taint in taints)
 
 
-def _evictions(lab: Lab) -> int:
+def evictions(lab: Lab) -> int:
     return sum(
         request.resource == "pods/eviction" and request.status == HTTPStatus.CREATED
         for request in lab.writes()

@@ -142,6 +142,7 @@ spec:
               hourlyPrice:
                 description: A node's price in USD an hour. When left out, the cloud's price or else the
                   catalogue's.
+                maximum: 1000000000
                 minimum: 0
                 type: number
               unschedulable:

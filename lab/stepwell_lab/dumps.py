@@ -8,13 +8,10 @@ import random
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
 
 from stepwell_lab import workloads
 from stepwell_lab.api import Object
 from stepwell_lab.service_mix import AGENT, HOSTNAME, MACHINES, ZONE, Machine, Size
-
-Flavour = Literal["eks", "karpenter"]
 
 _TYPES = ("c5.2xlarge", "m5.2xlarge", "r5.2xlarge")
 _ZONES = ("us-east-1a", "us-east-1b", "us-east-1c")
@@ -32,13 +29,11 @@ class _Host:
     used: Counter[str] = field(default_factory=Counter)
 
     def fullness(self, size: Size) -> float:
-        has = self.machine.allocatable._asdict()
-        return max(
-            (self.used[k] + n + getattr(AGENT, k)) / has[k] for k, n in size._asdict().items()
-        )
+        has, needs = self.machine.allocatable._asdict(), size._asdict()
+        return float(max((self.used[k] + n + getattr(AGENT, k)) / has[k] for k, n in needs.items()))
 
 
-def dump(nodes: int, pods: int, *, seed: int = 0, flavour: Flavour = "eks") -> list[Object]:
+def dump(nodes: int, pods: int, *, seed: int = 0) -> list[Object]:
     """Half the services have a zone spread, and a few have something that keeps their nodes."""
     draw = random.Random(seed)
     machines = [machine for machine in MACHINES if machine.instance_type in _TYPES]
@@ -47,7 +42,7 @@ def dump(nodes: int, pods: int, *, seed: int = 0, flavour: Flavour = "eks") -> l
         for n in range(nodes)
     ]
     agent = workloads.daemon_set("agent", namespace="kube-system", **AGENT.as_requests())
-    objects = [agent, *(_node(host, n, flavour) for n, host in enumerate(hosts))]
+    objects = [agent, *(_node(host, n) for n, host in enumerate(hosts))]
     objects += (_pod(agent, f"agent-{n}", host.name) for n, host in enumerate(hosts))
     millicores = _FULLNESS * sum(host.machine.allocatable.millicores for host in hosts) / pods
     for number in range(max(1, pods // _PODS_TO_A_SERVICE)):
@@ -103,29 +98,21 @@ def _pod(owner: Object, name: str, node: str) -> Object:
     }
 
 
-def _node(host: _Host, serial: int, flavour: Flavour) -> Object:
+def _node(host: _Host, serial: int) -> Object:
     instance_type, size = host.machine.instance_type, host.machine.allocatable
-    managed = {
-        "eks": {
-            "eks.amazonaws.com/nodegroup": instance_type.replace(".", "-"),
-            "eks.amazonaws.com/capacityType": "ON_DEMAND",
-            "alpha.eksctl.io/cluster-name": "shop",
-        },
-        "karpenter": {
-            "karpenter.sh/nodepool": "default",
-            "karpenter.sh/capacity-type": "on-demand",
-        },
-    }
     labels = {
         HOSTNAME: host.name,
         ZONE: host.zone,
         "topology.kubernetes.io/region": "us-east-1",
         "node.kubernetes.io/instance-type": instance_type,
+        "eks.amazonaws.com/nodegroup": instance_type.replace(".", "-"),
+        "eks.amazonaws.com/capacityType": "ON_DEMAND",
+        "alpha.eksctl.io/cluster-name": "shop",
     }
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": host.name, "labels": labels | managed[flavour]},
+        "metadata": {"name": host.name, "labels": labels},
         "spec": {"providerID": f"aws:///{host.zone}/i-{serial:017x}"},
         "status": {
             "allocatable": size.as_requests() | {"pods": str(size.pods)},

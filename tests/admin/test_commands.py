@@ -11,6 +11,8 @@ from typer.testing import CliRunner
 from stepwell.cli.main import app
 from stepwell_lab import workloads
 from stepwell_lab.process import free_ports, run
+from stepwell_providers.values import Taint
+from tests.offline.dumps import worker
 
 LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
 
@@ -78,6 +80,10 @@ def test_the_commands_tell_the_story_of_a_fallback(lab, stepwell, tmp_path):
     assert all("CPU" in rung["reason"] for rung in huge["groups"])
     assert "scheduling gate" in stepwell("why", "default/gated")
     assert f"is bound to {node}" in stepwell("why", "bare")
+    assert "scheduling gate" in stepwell("why", "pod", "gated", "-n", "default")
+    waiting = stepwell("why", "-o", "json")["waiting"]
+    assert {each["workload"] for each in waiting} == {"default/huge", "default/gated"}
+    assert "No pod waits" in stepwell("why", "-n", "kube-system")
     assert "is kept: default/bare" in stepwell("why", f"node/{node}")
     assert "there is no pod default/nope" in stepwell("why", "default/nope", status=2)
 
@@ -120,7 +126,57 @@ def test_a_file_stands_in_for_the_clusters_object_of_that_name(lab, stepwell, tm
     files = tmp_path / "files.yaml"
     files.write_text(yaml.safe_dump_all([edited, workloads.deployment("web", 5, cpu="1500m")]))
     assert stepwell("plan", "--live", "-f", files, "-o", "json")["scaleUp"][0]["nodes"] == 5
-    assert "No operator is running" in stepwell("status")
+    assert "is stopped, or is a dry run" in stepwell("status")
+
+
+def test_under_a_dry_run_the_commands_agree_with_its_log_and_it_waits_as_a_leader_would(
+    lab, stepwell
+):
+    lab.add_group("web", "m5.large", hourlyPrice=0.1)
+    lab.add_group(
+        "typo",
+        "m5.large",
+        schedules=[{"cron": "0 8 * * *", "duration": "1h", "timeZone": "PST", "minNodes": 1}],
+    )
+    lab.add_group(
+        "spare",
+        "m5.large",
+        scaleDown={"after": "6s"},
+        priority=-1,
+        hourlyPrice=0.1,
+        node={"taints": [{"key": "spare"}]},
+    )
+    lab.kubelets.configure("spare", taints=[Taint("spare")])
+    lab.cloud.set_desired("spare", 1)
+    lab.wait_for(lambda: lab.ready_nodes() == {"spare": 1})
+    lab.deploy("api", 2, cpu="1500m")
+    operator = lab.start_operator("--dry-run", wait=False)
+
+    def said(event):
+        return [each for each in operator.log() if each["event"] == event]
+
+    lab.wait_for(lambda: [each for each in said("would request") if each["nodes"] == 2])
+    lab.stays(lambda: not said("would remove"), 2)
+    [waiting] = stepwell("why", "deploy/api", "-o", "json")["waiting"]
+    assert (waiting["pods"], waiting["oldest"]["group"]) == (2, "web")
+    assert "has an invalid spec" in stepwell("why", "deployments.apps", "api")
+    assert "no unfinished pod" in stepwell("why", "sts/api", status=2)
+    assert [(r["group"], r["monthlyCost"]) for r in stepwell("idle", "-o", "json")["room"]] == [
+        ("spare", 73)
+    ]
+    assert "dry run" in stepwell("status")
+    lab.wait_for(lambda: said("would remove"))
+    assert not (lab.writes() or said("no group fits"))
+
+
+def test_idle_assess_and_import_need_no_node_group(lab, stepwell):
+    for each in (worker("a"), worker("b")):
+        lab.api.create(each)
+    [room] = stepwell("idle", "-o", "json")["room"]
+    assert (room["group"], room["monthlyCost"]) == ("web", 140.16)
+    found = stepwell("assess", "-o", "json")
+    assert (found["now"]["hourlyCost"], found["after"]["nodes"]) == (0.192, 0)
+    assert "eksNodeGroup" in stepwell("import", "nodes")
 
 
 def test_idle_prices_the_volumes_that_no_pod_uses(lab, stepwell):
@@ -191,7 +247,7 @@ def test_release_undoes_what_is_stepwells_and_nothing_else(lab, stepwell):
 
 
 @pytest.mark.parametrize(
-    "command", ["status", "why a/b", "idle", "node show n", "plan --live", "release"]
+    "command", ["status", "why a/b", "idle", "assess", "node show n", "plan --live", "release"]
 )
 def test_an_unreachable_cluster_is_one_line(tmp_path, command):
     server = f"https://127.0.0.1:{free_ports(1)[0]}"

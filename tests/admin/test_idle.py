@@ -5,13 +5,12 @@ import pytest
 from stepwell.core.model.groups import Group
 from stepwell.core.model.memory import Boot, GroupMemory, Memory
 from stepwell.core.model.nodes import GROUP_LABEL, Node
-from stepwell.core.model.plan import GroupReport, Kept, Plan
+from stepwell.core.model.plan import Kept, Plan
 from stepwell.core.model.pods import Pod, Shape
 from stepwell.core.model.resources import GPU, GPU_SLOTS
-from stepwell.core.model.snapshot import Snapshot
-from stepwell.core.model.templates import Template
+from stepwell.core.model.snapshot import CloudView, Snapshot
 from stepwell.core.reporting.idle import BilledVolume, find_idle, idle_share
-from stepwell_providers.values import Price
+from stepwell_providers.values import CapacityType, Description
 
 GIB = 2**30
 
@@ -25,8 +24,8 @@ def node(*pods, name="n", group="a", extra=()):
     return Node(name, name, f"id-{name}", allocatable, {GROUP_LABEL: group}, pods=pods)
 
 
-def report(price):
-    return GroupReport(0, 0, 0, 0, 0, 9, None, Template({}, {}, (), 0, price), ())
+def cloud(name):
+    return CloudView(Description(name, name, ("t",), ("z",), CapacityType.ON_DEMAND, {}, {}, ()))
 
 
 @pytest.mark.parametrize(
@@ -52,12 +51,10 @@ def test_each_waste_is_priced_where_it_can_be_and_counted_once():
         node(name="unpriced", group="b"),
         node(name="foreign", group="none"),
     )
-    snapshot = Snapshot(groups=(Group("a", 9), Group("b", 9)), nodes=nodes)
+    groups = Group("a", 9, hourly_price=0.1), Group("b", 9)
+    snapshot = Snapshot(groups=groups, nodes=nodes, clouds={name: cloud(name) for name in "ab"})
     booting = {"lost": Boot(0), "young": Boot(900), "id-kept": Boot(0)}
-    plan = Plan(
-        groups={"a": report(Price(0.1, "spec")), "b": report(None)},
-        kept=[Kept("kept", "a bare pod"), Kept("full", "fits nowhere")],
-    )
+    plan = Plan(kept=[Kept("kept", "a bare pod"), Kept("full", "fits nowhere")])
     volumes = [
         BilledVolume("old", 50 * GIB, "Released", "default/x", "pd-ssd"),
         BilledVolume("busy", GIB, "Bound", "default/y", "gp3", mounted=True),

@@ -66,3 +66,19 @@ def test_a_price_that_is_not_the_groups_own_is_pointed_out(monkeypatch, price, w
     )
     monkeypatch.setattr(status, "connect", lambda *_: nullcontext(api))
     assert words in CliRunner().invoke(app, ["status"], catch_exceptions=False).stdout
+
+
+def test_a_note_is_said_once_with_all_the_groups_that_it_is_about(monkeypatch):
+    message = "This group is managed by Cluster Autoscaler"
+    conditions = [
+        {"type": "Ready", "status": "False", "reason": "Conflict", "message": message},
+        {"type": "Conflict", "status": "True", "reason": "SecondWriter", "message": message},
+    ]
+    groups = [{"metadata": {"name": name}, "status": {"conditions": conditions}} for name in "ab"]
+    api = SimpleNamespace(
+        list=lambda kind, *_: groups if kind is Kind.NODE_GROUP else [], names=lambda kind: {}
+    )
+    monkeypatch.setattr(status, "connect", lambda *_: nullcontext(api))
+    page = CliRunner().invoke(app, ["status"], catch_exceptions=False).stdout
+    assert [line[:4] for line in page.splitlines() if message in line] == ["a, b"]
+    assert "Total: unknown" in page

@@ -23,7 +23,9 @@ def panel_targets(rendered):
 
 
 def test_prometheus_loads_the_alerts_and_the_dashboards_queries(rules, panel_targets, tmp_path):
-    queries = [target["expr"].replace("$__rate_interval", "5m") for target in panel_targets]
+    queries = [
+        re.sub(r"\$__(rate_interval|range)", "5m", target["expr"]) for target in panel_targets
+    ]
     records = [{"record": f"panel{number}", "expr": query} for number, query in enumerate(queries)]
     groups = [*rules["groups"], {"name": "panels", "rules": records}]
     (tmp_path / "rules.yaml").write_text(yaml.safe_dump({"groups": groups}))

@@ -1,6 +1,7 @@
 import pytest
+import yaml
 
-from tests.offline.objects import buys, group, pod, waiting, workload
+from tests.offline.objects import buys, group, pod, pod_spec, waiting, workload
 
 HASHED = {"app": "web", "pod-template-hash": "abc"}
 DEPLOYMENT = workload(replicas=3)
@@ -72,3 +73,41 @@ def test_a_returning_replica_follows_its_old_volume(plan):
     database = workload("StatefulSet", replicas=3, volumeClaimTemplates=[template])
     groups = group("a", priority=1), group("b", zones=["us-east-1b"])
     assert buys(plan(*groups, volume, claim, storage_class, database)) == {"a": 2, "b": 1}
+
+
+def custom(kind, **spec):
+    return {"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": "x"}, "spec": spec}
+
+
+TEMPLATE = {"metadata": {"labels": {"app": "web"}}, "spec": pod_spec()}
+WORKERS = [{"replicas": 2, "template": TEMPLATE}, {"replicas": 3, "template": TEMPLATE}]
+
+
+@pytest.mark.parametrize(
+    ("owner", "nodes"),
+    [
+        (custom("Rollout", replicas=4, template=TEMPLATE), 4),
+        (custom("RayCluster", headGroupSpec={"template": TEMPLATE}, workerGroupSpecs=WORKERS), 6),
+        (custom("RayCluster", suspend=True, workerGroupSpecs=WORKERS), 0),
+    ],
+)
+def test_any_kind_with_a_pod_template_and_replicas_counts(plan, owner, nodes):
+    assert buys(plan(group(), owner)).get("small", 0) == nodes
+
+
+def test_the_pods_that_a_custom_kind_has_already_are_not_bought_for_again(plan):
+    rollout = custom(
+        "Rollout", replicas=3, template=TEMPLATE, selector={"matchLabels": {"app": "web"}}
+    )
+    labels = {"app": "web", "rollouts-pod-template-hash": "abc"}
+    assert buys(plan(group(), rollout, pod("x-abc-1", "ReplicaSet/x-abc", labels=labels))) == {
+        "small": 2
+    }
+
+
+def test_a_kind_with_a_pod_template_and_no_replicas_is_named_as_skipped(stepwell):
+    nightly = custom("CronJob", jobTemplate={"spec": {"template": TEMPLATE}}) | {
+        "apiVersion": "batch/v1"
+    }
+    result = stepwell("plan", "-f", "-", stdin=yaml.safe_dump_all([group(), nightly]))
+    assert "skipped the pod template of CronJob default/x" in result.stderr

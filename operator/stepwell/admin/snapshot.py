@@ -1,20 +1,20 @@
-"""One read of the cluster, for commands that reason as the operator does without its cloud.
+"""One read of the cluster, for commands that reason as the operator does.
 
-What the operator last saw of each cloud group is rebuilt from the NodeGroup's status and from the
-Nodes that carry its label.
+What the operator last saw of each cloud group is rebuilt from the NodeGroup's status and from its
+Nodes. The cloud is asked only about a group that neither describes, as under a dry run.
 """
 
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Raw
 from msgspec.structs import replace
 
+from stepwell.admin.unread import ask_the_cloud, with_members
 from stepwell.core.model.groups import Group
 from stepwell.core.model.memory import GroupMemory, Memory
-from stepwell.core.model.nodes import GROUP_LABEL, Node
+from stepwell.core.model.nodes import Node, nodes_by_group
 from stepwell.core.model.provider_ids import NodeIndex, machine_of, zone_in
 from stepwell.core.model.snapshot import (
     CloudFault,
@@ -23,19 +23,19 @@ from stepwell.core.model.snapshot import (
     FaultKind,
     Snapshot,
 )
-from stepwell.kube.client import Client, require_crds
+from stepwell.kube.client import Client
 from stepwell.kube.errors import NotFound, Refused
-from stepwell.manifests.groups import GroupObject
+from stepwell.manifests.groups import GroupObject, may_surge, stand_in
 from stepwell.manifests.inventory import Inventory
 from stepwell.manifests.kinds import OPTIONAL, WATCHED, Kind
+from stepwell.manifests.membership import completed, with_groups
 from stepwell.manifests.status import read_memory
 from stepwell.manifests.wire import Condition, Wire, decode, epoch
-from stepwell_providers.contract import GroupSpec, TellUser
-from stepwell_providers.registry import describe_offline
+from stepwell_providers.contract import GroupSpec, Hooks, TellUser
+from stepwell_providers.registry import Providers, describe_offline
 from stepwell_providers.values import Description, Machine, Observation
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-_UNREAD = "has not been read by the operator yet"
 
 
 class Reading(NamedTuple):
@@ -61,12 +61,13 @@ def objects(api: Client) -> Iterator[tuple[Kind, Raw]]:
     Pods come first and NodeGroups last. A status then already covers the pods that were read, so
     a race with the operator does not show a purchase twice.
     """
-    require_crds(api)
     for kind in sorted(WATCHED, key=lambda kind: (kind is not Kind.POD, kind is Kind.NODE_GROUP)):
         try:
             for page in api.pages(kind, _UNFINISHED if kind is Kind.POD else ""):
                 yield from ((kind, item) for item in page.items or ())
-        except (NotFound, Refused):  # a role for people seldom names a CRD that may not exist
+        except NotFound:  # Stepwell's own CRDs too, before it is installed
+            continue
+        except Refused:  # a role for people seldom names a CRD that may not exist
             if kind not in OPTIONAL:
                 raise
 
@@ -80,46 +81,46 @@ def read_cluster(api: Client, also: Callable[[Kind, Raw], None] = lambda *_: Non
     groups = inventory.groups()
     for kind, item in deployments(api, groups.values()):
         inventory.put(kind, item)
-    return Reading(*with_clouds(inventory.snapshot(), Memory(), groups.values()), groups)
+    ladder = tuple(obj.group or stand_in(obj) for obj in groups.values())
+    snapshot = replace(inventory.snapshot(), groups=ladder)
+    return Reading(*with_clouds(snapshot, Memory(), groups.values()), groups)
 
 
 def deployments(api: Client, groups: Iterable[GroupObject]) -> Iterator[tuple[Kind, Raw]]:
     """As in the operator, they are read only if it may surge."""
-    for page in api.pages(Kind.DEPLOYMENT) if _may_surge(groups) else ():
+    for page in api.pages(Kind.DEPLOYMENT) if may_surge(groups) else ():
         yield from ((Kind.DEPLOYMENT, item) for item in page.items or ())
-
-
-def _may_surge(groups: Iterable[GroupObject]) -> bool:
-    return any(obj.status.get("surgeEnabled") for obj in groups)
 
 
 def with_clouds(
     snapshot: Snapshot, memory: Memory, groups: Collection[GroupObject]
 ) -> tuple[Snapshot, Memory]:
     """Replace what is known of these groups' clouds with what their statuses say."""
-    labelled: dict[str | None, list[Node]] = defaultdict(list)
-    for node in snapshot.nodes:
-        labelled[node.labels.get(GROUP_LABEL)].append(node)
+    nodes = with_groups(snapshot.nodes, [obj.spec for obj in groups if obj.spec])
+    members, providers = nodes_by_group(nodes), Providers(Hooks())
     clouds, memories, contested = dict(snapshot.clouds), dict(memory.groups), set()
     for obj in groups:
         if obj.group is None or obj.spec is None:
             continue
         status = decode(obj.status, _Status)
         stored = memories[obj.name] = read_memory(obj.status)
-        description = stored.description or _predicted(obj.spec)
+        description = stored.description or _predicted(completed(obj.spec, members[obj.name]))
         if description is None:
-            unread = CloudFault(FaultKind.BROKEN, 0, "Unread", _UNREAD)
-            clouds[obj.name] = CloudView(read_fault=_fault(status) or unread)
+            fault = _fault(status)
+            view = CloudView(read_fault=fault) if fault else ask_the_cloud(providers, obj.spec)
+            clouds[obj.name], nodes = view, with_members(nodes, obj.name, view)
             continue
-        machines = _machines(description, labelled[obj.name], stored)
+        machines = _machines(description, members[obj.name], stored)
         seen = _observation(obj.group, status, stored, machines)
         clouds[obj.name] = CloudView(description, seen, _fault(status), inferred=True)
         if _holds(status, "Conflict"):
             contested.add(description.name)
     autoscaler = ClusterAutoscaler(frozenset(contested)) if contested else None
     # A command has no next pass.
-    whole = replace(snapshot.options, slices=False, surge=_may_surge(groups))
-    snapshot = replace(snapshot, clouds=clouds, cluster_autoscaler=autoscaler, options=whole)
+    whole = replace(snapshot.options, slices=False, surge=may_surge(groups))
+    snapshot = replace(
+        snapshot, nodes=nodes, clouds=clouds, cluster_autoscaler=autoscaler, options=whole
+    )
     return snapshot, replace(memory, groups=memories)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from stepwell.cli.cluster import Context, Kubeconfig, connect
-from stepwell.cli.output import Format, Output, dollars, print_first_rows, print_json, say
+from stepwell.cli.output import Format, Output, dollars, print_first_rows, print_json, remark, say
 
 if TYPE_CHECKING:
     from stepwell.core.reporting.idle import Idle
@@ -26,22 +26,29 @@ def idle(
 
     from msgspec import to_builtins
 
+    from stepwell.core.model.text import some
     from stepwell.core.reporting.idle import find_idle
-    from stepwell.core.why import judge_every_node
+    from stepwell.core.why.nodes import judge_every_node
     from stepwell.manifests.quantity import format_list
+    from stepwell.offline.survey import survey
 
-    now = time.time()
-    found = find_idle(snapshot, memory, judge_every_node(snapshot, memory, now), volumes.all(), now)
+    now, surveyed = time.time(), survey(snapshot, memory)
+    verdicts = judge_every_node(snapshot, memory, now)
+    found = find_idle(surveyed.snapshot, surveyed.memory, verdicts, volumes.all(), now)
     if output is Format.TABLE:
-        _print(found)
-        return
-    report = to_builtins(found)
-    for room in report["room"]:
-        room["unrequested"] = format_list(room["unrequested"])
-    print_json(report)
+        _print(found, is_whole=not surveyed.unpriced)
+    else:
+        report = to_builtins(found) | {"unpriced": to_builtins(surveyed.unpriced)}
+        for room in report["room"]:
+            room["unrequested"] = format_list(room["unrequested"])
+        print_json(report)
+    if names := some(surveyed.inferred, 10):
+        remark(f"note: these groups are no NodeGroups, and come from the nodes' labels: {names}")
+    for note in surveyed.notes():
+        remark(f"note: {note}")
 
 
-def _print(found: "Idle") -> None:
+def _print(found: "Idle", *, is_whole: bool) -> None:
     from stepwell.core.model.resources import DISK
     from stepwell.core.model.text import amount, duration, number
 
@@ -78,8 +85,13 @@ def _print(found: "Idle") -> None:
             for v in found.volumes
         ],
     )
-    if found.room or found.never_joined or found.volumes:
+    costs = [
+        r.monthly_cost for rows in (found.room, found.never_joined, found.volumes) for r in rows
+    ]
+    if any(cost is not None for cost in costs):
         say(f"Total: {dollars(found.monthly_cost)} USD a month, where the price is known.")
+    elif costs or not is_whole:
+        say("There is no total, as no price is known.")
     else:
         say("Nothing is idle.")
 

@@ -1,5 +1,6 @@
-"""Reads Cluster Autoscaler's Deployment and ConfigMaps from a cluster. Writes nothing."""
+"""Reads what the importers need from a cluster. Writes nothing."""
 
+from stepwell.cli.output import remark
 from stepwell.kube.client import Client
 from stepwell.kube.credentials import Credentials, NoCredentials
 from stepwell.kube.errors import ApiError
@@ -15,16 +16,28 @@ _MEND = "to import from files, pass -f"
 def read_autoscaler(
     kubeconfig: str | None, context: str | None
 ) -> tuple[CommandLine, list[Manifest]]:
-    try:
-        api = Client(Credentials.for_user(kubeconfig, context), timeout=30)
-    except NoCredentials as error:
-        raise BadInput(f"{error}; {_MEND}") from None
+    api = _connect(kubeconfig, context)
     line = find_autoscaler(_list(api, Kind.DEPLOYMENT), api.credentials.server)
     namespace = line.last("namespace") or "kube-system"
     config_maps: list[Manifest] = []
     for name in config_map_names(line):
         config_maps += _list(api, Kind.CONFIG_MAP, f"metadata.name={name}", namespace)
-    return line, config_maps
+    try:
+        return line, config_maps + _list(api, Kind.NODE)
+    except BadInput as error:
+        remark(f"note: {error}")
+        return line, config_maps
+
+
+def read_node_manifests(kubeconfig: str | None, context: str | None) -> list[Manifest]:
+    return _list(_connect(kubeconfig, context), Kind.NODE)
+
+
+def _connect(kubeconfig: str | None, context: str | None) -> Client:
+    try:
+        return Client(Credentials.for_user(kubeconfig, context), timeout=30)
+    except NoCredentials as error:
+        raise BadInput(f"{error}; {_MEND}") from None
 
 
 def _list(api: Client, kind: Kind, field_selector: str = "", namespace: str = "") -> list[Manifest]:

@@ -4,18 +4,54 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stepwell.cli.output import Files, MoreFiles, fail, paths, remark, user_errors
+from stepwell.cli.cluster import Context, Kubeconfig, files_or_cluster
+from stepwell.cli.output import Files, MoreFiles, remark, user_errors
 
 if TYPE_CHECKING:
     from stepwell.offline.imports.draft import Imported
 
 app = typer.Typer(
     no_args_is_help=True,
-    help="Write NodeGroups from another autoscaler's settings. Notes go to standard error.",
+    help="Write NodeGroups for what a cluster has today. Notes go to standard error.",
 )
 
 Region = Annotated[str | None, typer.Option(metavar="REGION", help="The AWS region.")]
 _PER_GROUP = "for every group or, as GROUP=NAME, for one. Repeatable."
+
+
+@app.command("nodes")
+def from_nodes(
+    files: Files = None,
+    more_files: MoreFiles = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """From the Nodes of a dump or, without -f, of the cluster."""
+    from stepwell.offline.errors import BadInput
+    from stepwell.offline.files import read_manifests
+    from stepwell.offline.imports.nodes import import_nodes, read_nodes
+
+    inputs = files_or_cluster(files, more_files, kubeconfig, context)
+    with user_errors(BadInput):
+        if inputs:
+            nodes = read_nodes(read_manifests(inputs))
+        else:
+            from stepwell.cli.import_live import read_node_manifests
+
+            nodes = read_nodes(read_node_manifests(kubeconfig, context))
+        _print(import_nodes(nodes))
+
+
+@app.command()
+def eksctl(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="eksctl's ClusterConfig, or -.")],
+) -> None:
+    """From an eksctl ClusterConfig."""
+    from stepwell.offline.errors import BadInput
+    from stepwell.offline.imports.eksctl import import_eksctl
+
+    with user_errors(BadInput):
+        _print(import_eksctl(file))
 
 
 @app.command()
@@ -64,26 +100,20 @@ def cortex(
 def cluster_autoscaler(
     files: Files = None,
     more_files: MoreFiles = None,
-    kubeconfig: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Without -f, the cluster to read.")
-    ] = None,
-    context: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The kubeconfig's context.")
-    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
     nodes: Annotated[
         list[str] | None,
         typer.Option(metavar="MIN:MAX:NAME", help="A group found by auto-discovery. Repeatable."),
     ] = None,
     region: Region = None,
 ) -> None:
-    """From Cluster Autoscaler. Reads its Deployment and ConfigMaps, in files or in the cluster."""
+    """From Cluster Autoscaler. Reads its Deployment, its ConfigMaps and the Nodes."""
     from stepwell.offline.errors import BadInput
     from stepwell.offline.files import read_manifests
     from stepwell.offline.imports.autoscaler import Flags, find_autoscaler, import_autoscaler
 
-    inputs = paths(files, more_files, required=False)
-    if inputs and (kubeconfig or context):
-        fail("pass either -f, or --kubeconfig and --context")
+    inputs = files_or_cluster(files, more_files, kubeconfig, context)
     with user_errors(BadInput):
         if inputs:
             manifests = list(read_manifests(inputs))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from stepwell.admin.snapshot import deployments, read_cluster, with_clouds
 from stepwell.cli.live_manifests import every_manifest, is_usable
 from stepwell.core.model.snapshot import Options
-from stepwell.kube.client import Client
+from stepwell.kube.client import Client, require_crds
 from stepwell.manifests.groups import GroupObject, read_group
 from stepwell.manifests.inventory import Inventory
 from stepwell.manifests.kinds import Kind
@@ -23,6 +23,7 @@ def read_live(api: Client, files: Iterable[Manifest], now: float) -> Loaded:
     """An object in a file stands in for the cluster's own of that name, as after `apply`."""
     overlay = {_identity(manifest): manifest for _, manifest in relevant(files)}
     if not overlay:
+        require_crds(api)
         snapshot, memory, _ = read_cluster(api)
         return Loaded(snapshot, memory, [])
     groups: list[GroupObject] = []
@@ -31,6 +32,7 @@ def read_live(api: Client, files: Iterable[Manifest], now: float) -> Loaded:
     unchanged = [
         group
         for group in groups
+        if group.name in snapshot.clouds
         if snapshot.clouds[group.name].description == read_memory(group.status).description
     ]
     inventory = Inventory()

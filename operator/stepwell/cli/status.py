@@ -125,7 +125,9 @@ def _summary(obj: Json, fields: tuple[str, ...]) -> Json:
 def _print(report: Json, now: float) -> None:
     leader, groups = report["leader"], report["groups"]
     if leader is None:
-        say("Leader: none. No operator is running, so what follows may be out of date.")
+        say("Leader: none, so what follows may be out of date.")
+        say("The operator is stopped, or is a dry run, which writes no Lease and no status.")
+        say("For what a dry run decides, use `stepwell plan --live` and `stepwell why`.")
     elif leader["identity"] is None:
         say("Leader: unknown, as you may not list Leases.")
     else:
@@ -138,10 +140,11 @@ def _print(report: Json, now: float) -> None:
         print_table(["GROUP", "STATE", "CAPACITY", *numbers], map(_row, groups), right=numbers)
         unpriced = [each["name"] for each in groups if each["hourlyCost"] is None]
         but = f", leaving out {', '.join(unpriced)}" if unpriced else ""
-        say(f"Total: {dollars(report['hourlyCost'], 4)} USD an hour{but}")
-    if notes := [(each["name"], note) for each in groups for note in _notes(each, now)]:
+        total = f"{dollars(report['hourlyCost'], 4)} USD an hour{but}"
+        say(f"Total: {'unknown' if len(unpriced) == len(groups) else total}")
+    if notes := _each_note_once(groups, now):
         say()
-        print_table(["GROUP", "NOTE"], notes)
+        print_table(["GROUP", "NOTE"], [(", ".join(names), note) for note, names in notes.items()])
     if report["budgets"]:
         say()
         rows = [(b["name"], b["state"], b["waitingPods"] or 0, _use(b)) for b in report["budgets"]]
@@ -152,6 +155,15 @@ def _row(group: Json) -> list[object]:
     counts = [(group["nodes"] or {}).get(name, "-") for name in _COUNTS]
     described = [group["name"], group["state"], group["capacityType"] or "-", group["priority"]]
     return [*described, *counts, dollars(group["hourlyCost"], 4)]
+
+
+def _each_note_once(groups: list[Json], now: float) -> dict[str, list[str]]:
+    """With the groups that it is about."""
+    notes: dict[str, list[str]] = {}
+    for group in groups:
+        for note in dict.fromkeys(_notes(group, now)):
+            notes.setdefault(note, []).append(group["name"])
+    return notes
 
 
 def _notes(group: Json, now: float) -> Iterator[str]:

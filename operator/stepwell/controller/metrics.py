@@ -1,7 +1,11 @@
 """Prometheus metrics. Labels take a group's name or one of a few fixed words, never a pod's."""
 
+import time
+from collections.abc import Callable
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from stepwell.controller.spending import Spending
 from stepwell.core.model.disruption import UPKEEP_REASONS, DisruptionReason
 from stepwell.core.model.pending import why_not_demand
 from stepwell.core.model.plan import GroupReport, HoldLoss, Plan
@@ -10,8 +14,10 @@ from stepwell_providers.values import FailureCause
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.registry = CollectorRegistry()
+        self._spending = Spending(clock)
+        self.registry.register(self._spending)
         ProcessCollector(registry=self.registry)
         gauge, counter = self._gauge, self._counter
         self.leader = gauge("leader", "1 while this replica holds the Lease.")
@@ -68,6 +74,7 @@ class Metrics:
             if report != self._reports.get(name) or report.shortages:
                 self._report(name, report)
         self._reports = plan.groups
+        self._spending.follow({name: each.hourly_cost for name, each in plan.groups.items()})
 
     def _introduce(self, group: str) -> None:
         """A counter must be seen at zero for its first increase to show in a rate."""

@@ -68,7 +68,8 @@ class Reconciler:
             self._look_again,
             self.changed,
         )
-        self._options = options.as_preview() if dry_run else options
+        # A hold is a write to a node and its pods.
+        self._options = replace(options, hold_purchases=False) if dry_run else options
         self._dry_run = DryRun() if dry_run else None
         self.clouds = CloudReads(context)
         self.notices = Notices(
@@ -143,7 +144,7 @@ class Reconciler:
         if plan.solver_failure:
             log.warning("the solver failed", error=plan.solver_failure)
         if self._dry_run:
-            self._memory = self._dry_run.report(plan, decided, consolidated=consolidate)
+            plan, self._memory = self._dry_run.report(snapshot, plan, decided, now)
             due_at, carried_out = math.inf, True
         else:
             self._memory, self._writable = decided, plan.writable
@@ -165,6 +166,7 @@ class Reconciler:
         cluster = self._context.inventory.snapshot()
         snapshot = replace(
             cluster,
+            nodes=self._dry_run.as_if_marked(cluster.nodes) if self._dry_run else cluster.nodes,
             groups=tuple(obj.group or stand_in(obj) for obj in self._node_groups.groups.values()),
             pending=as_if_sent(self._batcher.admitted(cluster.pending), unsent),
             clouds=views,

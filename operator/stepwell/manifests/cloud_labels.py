@@ -48,6 +48,17 @@ def zone(node: Node) -> str:
     return node.labels.get(ZONE) or node.labels.get("failure-domain.beta.kubernetes.io/zone", "")
 
 
+def group_label(node: Node) -> str:
+    """The key of the label that names its cloud group. eksctl's managed groups have two."""
+    return next(
+        (key for key in (EKS_GROUP, GKE_POOL, EKSCTL_GROUP, KOPS_GROUP) if key in node.labels), ""
+    )
+
+
+def own_group(node: Node) -> str:
+    return node.labels.get(group_label(node), "")
+
+
 def capacity_type(node: Node) -> CapacityType | None:
     """None where no label says that it is spot or reserved, and Stepwell has not labelled it."""
     said = (kinds.get(node.labels.get(key, "").lower()) for key, kinds in _CAPACITY_TYPES.items())

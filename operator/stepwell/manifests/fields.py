@@ -115,6 +115,7 @@ def _cron(line: str) -> str:
             problem = "it never fires"
         except CronSimError as error:
             problem = str(error).lower()
+            problem += " (a range cannot wrap: write FRI-MON as 5,6,0,1)" * ("-of-week" in problem)
     raise ValueError(f"{shown(line)} is not a valid cron line; {problem}")
 
 
@@ -122,7 +123,9 @@ def _time_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        mend = suggestion(name, available_timezones()) or "; use a name such as Europe/Paris"
+        # An abbreviation is one letter away from another zone's, and is no slip of the hand.
+        places = [zone for zone in available_timezones() if "/" in zone or zone == name.upper()]
+        mend = suggestion(name, places) or "; use a name such as Europe/Paris"
         raise ValueError(f"{shown(name)} is not a time zone{mend}") from None
     return name
 
@@ -148,6 +151,8 @@ Integer = Annotated[int, AfterValidator(_storable)]
 Floor = Annotated[int, Field(ge=0, le=100_000)]
 Count = Annotated[int, Field(ge=0), AfterValidator(_storable)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+# Far above any machine's, and low enough that the sum of a fleet's stays finite.
+HourlyPrice = Annotated[Dollars, Field(le=10**9)]
 Rate = Annotated[float, Field(ge=1, le=MOST_RATE, allow_inf_nan=False)]
 Key = Annotated[
     str, AfterValidator(_key), _schema(type="string", pattern=_KEY, maxLength=_KEY_LENGTH)

@@ -89,6 +89,11 @@ def read_group(obj: Mapping[str, Any]) -> GroupObject:
     )
 
 
+def may_surge(groups: Iterable[GroupObject]) -> bool:
+    """Whether the operator that wrote their statuses has `surge.enabled`."""
+    return any(obj.status.get("surgeEnabled") for obj in groups)
+
+
 def stand_in(obj: GroupObject) -> Group:
     """For an invalid spec: nothing is done to the group, but its machines still count."""
     price = (obj.status.get("price") or {}).get("hourly")

@@ -13,6 +13,7 @@ from stepwell.manifests.fields import (
     Duration,
     DurationOrNever,
     Floor,
+    HourlyPrice,
     Integer,
     Key,
     LabelMap,
@@ -178,7 +179,7 @@ class NodeGroupSpec(Model):
     """The machine types. Read from the cloud when left out; required offline and to create."""
     zones: Annotated[tuple[Name, ...], Field(max_length=64)] = ()
     """The zones of its machines. Read from the cloud when left out; required offline."""
-    hourly_price: Dollars | None = None
+    hourly_price: HourlyPrice | None = None
     """A node's price in USD an hour. When left out, the cloud's price or else the catalogue's."""
     unschedulable: bool = False
     """Cordon the group's nodes and buy no more."""

@@ -12,12 +12,13 @@ from stepwell.core.model.memory import Backoff, GroupMemory, Memory
 from stepwell.core.model.nodes import nodes_by_group
 from stepwell.core.model.pods import Pod
 from stepwell.core.model.snapshot import CloudView, Options, Snapshot, with_nodes
+from stepwell.manifests.groups import may_surge
 from stepwell.manifests.inventory import Inventory
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.membership import with_groups
 from stepwell.manifests.provenance import FILES
 from stepwell.offline.errors import BadInput
-from stepwell.offline.files import Manifest
+from stepwell.offline.files import THE_CLUSTER, Manifest
 from stepwell.offline.groups import Described, describe_group
 from stepwell.offline.objects import relevant
 from stepwell.offline.workloads import Workloads
@@ -56,13 +57,18 @@ def load(manifests: Iterable[Manifest], now: float) -> Loaded:
         snapshot.nodes, [each.spec for each in inventory.groups().values() if each.spec]
     )
     pending = _made_now(snapshot.pending, now)
-    snapshot = replace(snapshot, groups=(), nodes=nodes, pending=pending, options=_FROM_FILES)
+    options = replace(_FROM_FILES, surge=may_surge(inventory.groups().values()))
+    snapshot = replace(snapshot, groups=(), nodes=nodes, pending=pending, options=options)
     members = nodes_by_group(nodes)
-    groups = []
+    groups, notes = [], list(workloads.skipped)
     for manifest in ladder:
-        with manifest.blamed():
+        try:
             groups.append(describe_group(manifest.body, members[manifest.name]))
-    return Loaded(*with_described(snapshot, Memory(), groups), workloads.skipped)
+        except BadInput as error:
+            if manifest.source != THE_CLUSTER:
+                raise manifest.error(error) from None
+            notes.append(f"left out {manifest.error(error)}")
+    return Loaded(*with_described(snapshot, Memory(), groups), notes)
 
 
 def with_described(

@@ -14,6 +14,7 @@ from stepwell.offline.text import TooLarge, name_of, read_text
 
 MAX_YAML_BYTES = 128 * 2**20
 MAX_JSON_BYTES = 4 * 2**30
+THE_CLUSTER = "the cluster"  # the source of an object that was read live
 _USE_JSON = "dump a large cluster with -o json"
 _SUFFIXES = (".yaml", ".yml", ".json")
 

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from stepwell.core.model.nodes import GROUP_LABEL
 from stepwell.core.model.plan import Plan
 from stepwell.core.model.pods import Pod
 from stepwell.core.model.prices import caveat
 from stepwell.core.model.snapshot import Snapshot
+from stepwell.core.model.text import count, some
 
 _DIGITS = 6  # AWS lists prices to a millionth of a dollar
 
@@ -52,6 +54,21 @@ def _dollars(amount: float | None) -> float | None:
 def warnings(snapshot: Snapshot, plan: Plan) -> list[str]:
     """What the operator would say in Events and conditions, and a plan's keys have no room for."""
     found = [] if snapshot.groups else ["the input has no NodeGroup"]
+    names = {group.name for group in snapshot.groups}
+    if names and (
+        others := [n.name for n in snapshot.nodes if n.labels.get(GROUP_LABEL) not in names]
+    ):
+        found.append(
+            f"no NodeGroup has {count(len(others), 'node')}, so no group's size counts them: "
+            f"{some(others)}; if one does, give them the label {GROUP_LABEL}"
+        )
+    found += [
+        f"{name} is left out: {view.read_fault.message}"
+        for name, view in snapshot.clouds.items()
+        if view.read_fault and not view.description
+    ]
+    if not snapshot.options.surge and any(pod.surge for n in snapshot.nodes for pod in n.pods):
+        found.append("some pods ask to surge; for files, --surge plans as if surge.enabled were on")
     if plan.solver_failure:
         found.append(f"the solver failed, so a cheaper packing may exist: {plan.solver_failure}")
     found += [

@@ -11,7 +11,7 @@ from stepwell.core.model.memory import Memory
 from stepwell.core.model.nodes import GROUP_LABEL, Node, nodes_by_group
 from stepwell.core.model.pods import DaemonSet, Pod
 from stepwell.core.model.selectors import INSTANCE_TYPE, Requirement
-from stepwell.core.model.snapshot import Snapshot, with_nodes
+from stepwell.core.model.snapshot import CloudView, Snapshot, with_nodes
 from stepwell.core.model.templates import Template, template_of
 from stepwell.core.model.text import count, some
 from stepwell.manifests import cloud_labels
@@ -69,7 +69,10 @@ def for_assessment(found: Survey) -> Snapshot:
 
 
 def templates_of(snapshot: Snapshot) -> dict[str, Template]:
-    described = ((group, snapshot.clouds[group.name].description) for group in snapshot.groups)
+    described = (
+        (group, snapshot.clouds.get(group.name, CloudView()).description)
+        for group in snapshot.groups
+    )
     return {group.name: template_of(group, cloud) for group, cloud in described if cloud}
 
 

@@ -61,6 +61,10 @@ def with_node_limits(from_ec2: Shape) -> Shape:
     )
 
 
+def shapes() -> list[Shape]:
+    return [shape(name) for name in _rows()]
+
+
 def unknown_type(instance_type: str) -> TellUser:
     family, _, size = instance_type.strip().lower().partition(".")
     # A family without its generation means the first: inf.xlarge is inf1.xlarge.

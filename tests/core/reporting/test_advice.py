@@ -106,7 +106,8 @@ def test_types_are_unlike_only_when_their_sizes_are():
 def test_the_mend_clears_every_group_that_is_passed_over():
     [finding] = advise([rung("d", 90), rung("s1", 50, SPOT), rung("s2", 20, SPOT)])
     assert "s2" in finding.message
-    assert "below 20" in finding.mend
+    assert finding.priorities == {"s1": 90, "s2": 90}
+    assert "s1 to 90, s2 to 90" in finding.mend
 
 
 HOUR = 3600
@@ -135,3 +136,10 @@ def test_a_group_of_a_fixed_size_is_told_that_it_cannot_buy_first():
     assert codes(rung("a", 1, **fixed, replace=Replace(drifted="Replace"))) == [
         ("a", "NoRoomToReplace")
     ]
+
+
+def test_drift_under_a_blackout_with_no_end_is_named():
+    always = ScaleDown(blackouts=(Window("0 0 * * *", 24 * HOUR),))
+    assert codes(rung("a", 1, scale_down=always)) == []
+    rolling = rung("a", 1, scale_down=always, replace=Replace(drifted="Replace"))
+    assert codes(rolling) == [("a", "EndlessBlackout")]

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from stepwell.core.model.memory import Backoff, GroupMemory, Interruptions, Memory
 from stepwell.core.model.resources import GPU
 from stepwell.core.model.snapshot import Snapshot
-from stepwell.core.why import why_pod
+from stepwell.core.why.pods import why_pod
 from stepwell_providers.values import FailureCause, Notice, NoticeKind
 from tests.core.scene import ZONE, pods
 

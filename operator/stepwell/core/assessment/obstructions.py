@@ -51,6 +51,11 @@ def _each_pod(node_fields: dict[str, Any] | None = None, **fields: Any) -> Lift:
     return lambda snapshot: replace(snapshot, nodes=tuple(map(changed, snapshot.nodes)))
 
 
+def _all_ready(snapshot: Snapshot) -> Snapshot:
+    lasting = tuple(each for each in snapshot.disruption_budgets if not each.allows_when_whole)
+    return replace(_each_pod(ready=True)(snapshot), disruption_budgets=lasting)
+
+
 def _without_floors(group: Group) -> Group:
     scale_up = replace(group.scale_up, headroom_nodes=0)
     return replace(group, min_nodes=0, schedules=(), scale_up=scale_up)
@@ -115,10 +120,10 @@ OBSTRUCTIONS = (
     ),
     Obstruction(
         "UnreadyReplicas",
-        (blockers.LastReadyReplica, blockers.SurgeNeedsWholeWorkload),
+        (blockers.LastReadyReplica, blockers.AllowanceInUse, blockers.SurgeNeedsWholeWorkload),
         "Workloads whose other replicas are not Ready",
         "Mend those replicas",
-        _each_pod(ready=True),
+        _all_ready,
     ),
     Obstruction(
         "Surge",

@@ -7,7 +7,7 @@ for already, so no rank is too high for them.
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -17,6 +17,7 @@ from stepwell.core.model.memory import Advice
 from stepwell.core.model.resources import CPU, GPU, MEMORY, NEURON, PODS, has_accelerator
 from stepwell.core.model.templates import Template
 from stepwell.core.model.text import duration
+from stepwell.core.reporting.reranking import Rank, rerank
 from stepwell.core.state.fleet import Fleet
 from stepwell.core.state.schedules import longest_blackout
 from stepwell_providers.values import CapacityType, Description, Taint
@@ -35,6 +36,7 @@ class Finding(Struct, frozen=True):
     code: str
     message: str  # what is wrong, and what that costs
     mend: str
+    priorities: Mapping[str, int] = {}  # the new ones, where the mend is to change ranks
 
 
 class _Rung(NamedTuple):
@@ -58,6 +60,14 @@ class _Rung(NamedTuple):
         return self.description.capacity_type
 
 
+class _Misranked(NamedTuple):
+    rung: _Rung
+    above: _Rung
+    code: str
+    message: str
+    other_mend: str = ""
+
+
 def advise(groups: Sequence[tuple[Group, Description, Template]]) -> list[Finding]:
     """Findings in ladder order, at most one for each group and code."""
     ladder = [_rung(*each) for each in groups if not each[0].deleting]
@@ -73,13 +83,16 @@ def advise(groups: Sequence[tuple[Group, Description, Template]]) -> list[Findin
     for rung in ladder:
         found += [*_zones_outside_region(rung), *_unlike_types(rung), *_untainted(rung)]
         found += [*_max_age_beyond_blackouts(rung.group), *_no_room_to_replace(rung.group)]
+        found += _endless_blackout(rung.group)
+    misranked: list[_Misranked] = []
     for rung in growing:
         alike = platforms[rung.accelerator, rung.platform]
         competitors = [other for other in alike if other.taints == rung.taints]
-        found += _on_demand_above_spot(rung, competitors)
-        found += _large_above_small(rung, competitors)
-        found += _accelerator_above_cpu(rung, platforms["", rung.platform])
+        misranked += _on_demand_above_spot(rung, competitors)
+        misranked += _large_above_small(rung, competitors)
+        misranked += _accelerator_above_cpu(rung, platforms["", rung.platform])
         found += _no_fallback(rung, alike)
+    found += _with_mends(misranked, ladder)
     place = {rung.name: index for index, rung in enumerate(ladder)}
     return sorted(found, key=lambda finding: place[finding.group])
 
@@ -94,7 +107,8 @@ def advice_for(fleet: Fleet, earlier: Advice) -> Advice:
     if ladder == earlier.ladder:
         return earlier
     messages: dict[str, list[str]] = defaultdict(list)
-    for finding in advise(ladder):
+    is_whole = len(ladder) == len(fleet.groups)  # or the fallback may be a group that is unread
+    for finding in (each for each in advise(ladder) if is_whole or each.code != "NoFallback"):
         messages[finding.group].append(f"It {finding.message}. To mend it, {finding.mend}.")
     return Advice(ladder, {name: " ".join(each) for name, each in messages.items()})
 
@@ -172,7 +186,7 @@ def _offer(rung: _Rung) -> tuple[object, ...]:
     return rung.capacity, {*cloud.instance_types}, {*cloud.zones}, rung.taints, rung.group.node
 
 
-def _on_demand_above_spot(rung: _Rung, competitors: Sequence[_Rung]) -> Iterator[Finding]:
+def _on_demand_above_spot(rung: _Rung, competitors: Sequence[_Rung]) -> Iterator[_Misranked]:
     if rung.capacity is not CapacityType.ON_DEMAND:
         return
     spots = [other for other in competitors if other.capacity is CapacityType.SPOT]
@@ -182,17 +196,17 @@ def _on_demand_above_spot(rung: _Rung, competitors: Sequence[_Rung]) -> Iterator
         below = [spot for spot in below if not _is_larger(spot, rung)]
     if below:
         spot = below[-1]
-        yield Finding(
-            rung.name,
+        yield _Misranked(
+            rung,
+            spot,
             "OnDemandAboveSpot",
             f"is on-demand and ranks above the spot group {spot.name}, "
             "so pods pay full price while spot is to be had",
-            f"set its priority below {spot.priority}, "
-            "or capacityType: Reserved if it is paid for already",
+            ", or set capacityType: Reserved if it is paid for already",
         )
 
 
-def _large_above_small(rung: _Rung, competitors: Sequence[_Rung]) -> Iterator[Finding]:
+def _large_above_small(rung: _Rung, competitors: Sequence[_Rung]) -> Iterator[_Misranked]:
     if rung.capacity is CapacityType.RESERVED:
         return
     for other in reversed(competitors):
@@ -203,30 +217,39 @@ def _large_above_small(rung: _Rung, competitors: Sequence[_Rung]) -> Iterator[Fi
             and _is_larger(rung, other)
             and not _costs_no_more(rung, other)
         ):
-            yield Finding(
-                rung.name,
+            yield _Misranked(
+                rung,
+                other,
                 "LargeAboveSmall",
                 f"ranks above the smaller {other.name}, so one small pod buys a large machine",
-                f"set its priority below {other.priority}, "
-                f"or to {other.priority} to have the cheapest mix of the two",
             )
             return
 
 
-def _accelerator_above_cpu(rung: _Rung, cpu_groups: Sequence[_Rung]) -> Iterator[Finding]:
+def _accelerator_above_cpu(rung: _Rung, cpu_groups: Sequence[_Rung]) -> Iterator[_Misranked]:
     if not rung.accelerator or rung.capacity is CapacityType.RESERVED:
         return
     if rung.group.scale_up.cpu_only_pods == "Never":
         return
     below = [g for g in cpu_groups if g.priority < rung.priority and g.taints <= rung.taints]
     if below:
-        yield Finding(
-            rung.name,
+        yield _Misranked(
+            rung,
+            below[-1],
             "AcceleratorAboveCPU",
             f"has {rung.accelerator} and ranks above the CPU group {below[-1].name}, "
-            "so its dearer nodes are the last to be given back",
-            f"set its priority below {below[-1].priority}",
+            "so a pod that took one of its nodes as a last resort does not move back",
         )
+
+
+def _with_mends(misranked: Sequence[_Misranked], ladder: Sequence[_Rung]) -> Iterator[Finding]:
+    ranks = [Rank(rung.name, rung.priority, bool(rung.accelerator)) for rung in ladder]
+    mends = rerank(ranks, [(each.rung.name, each.above.name) for each in misranked])
+    for (rung, _, code, message, other_mend), priorities in zip(misranked, mends, strict=True):
+        changes = ", ".join(f"{name} to {priority}" for name, priority in priorities.items())
+        shares_a_tier = " (in one tier, the cheapest mix wins)" * (code != "AcceleratorAboveCPU")
+        mend = f"set the priority of {changes}{shares_a_tier}{other_mend}"
+        yield Finding(rung.name, code, message, mend, priorities)
 
 
 def _no_fallback(rung: _Rung, alike: Sequence[_Rung]) -> Iterator[Finding]:
@@ -307,6 +330,22 @@ def _max_age_beyond_blackouts(group: Group) -> Iterator[Finding]:
             f"has a maxAge of {duration(max_age)} and blackouts that {lasting}, "
             "so its busy nodes cannot be replaced in time",
             "leave longer gaps between its blackouts, or raise replace.maxAge",
+        )
+
+
+def _endless_blackout(group: Group) -> Iterator[Finding]:
+    windows, only_drift = group.scale_down.blackouts, group.replace.max_age == math.inf
+    if (
+        group.replace.drifted == "Replace"
+        and only_drift
+        and windows
+        and longest_blackout(windows) == math.inf
+    ):
+        yield Finding(
+            group.name,
+            "EndlessBlackout",
+            "has blackouts that leave no time, so no busy node is ever replaced for drift",
+            "leave gaps between its blackouts",
         )
 
 

@@ -15,14 +15,15 @@ from stepwell.offline.imports.autoscaler_flags import (
     command_line,
     group_settings,
 )
+from stepwell.offline.imports.autoscaler_machines import add_machines
 from stepwell.offline.imports.autoscaler_maps import AutoscalerGroup
 from stepwell.offline.imports.draft import Draft, Imported, object_names
+from stepwell.offline.imports.nodes import read_nodes
 
 _GROUP = re.compile(r"([0-9]{1,9}):([0-9]{1,9}):(.+)")
 _INSTANCE_GROUP = re.compile(
     r"(?:.*/)?projects/([^/]+)/zones/([^/]+)/instanceGroup(?:s|Managers)/([^/]+)"
 )
-_SAMPLE_TYPES = {"aws": "m5.large", "gce": "e2-standard-2"}
 _SAMPLE_REGION = "us-east-1"
 
 
@@ -51,7 +52,7 @@ def config_map_names(line: CommandLine) -> tuple[str, str]:
 
 def import_autoscaler(line: CommandLine, manifests: Sequence[Manifest], flags: Flags) -> Imported:
     cloud = line.last("cloud-provider") or "gce"
-    if cloud not in _SAMPLE_TYPES:
+    if cloud not in ("aws", "gce"):
         raise line.error("cloud-provider", cloud, "Stepwell runs on aws and gce")
     priorities, status = (_config_map(manifests, name) for name in config_map_names(line))
     result = Imported()
@@ -60,16 +61,23 @@ def import_autoscaler(line: CommandLine, manifests: Sequence[Manifest], flags: F
     names = object_names(_wanted_names(groups, cloud))
     settings = group_settings(line)
 
-    for group in sorted(groups, key=lambda group: -ranks[group.id]):
+    groups.sort(key=lambda group: -ranks[group.id])
+    for group in groups:
         sizes = {"minNodes": group.minimum, "maxNodes": group.maximum}
         draft = Draft(names[group.id], {"priority": ranks[group.id], **sizes})
         draft.spec |= _adopt(draft, group, line, flags, cloud) | settings
-        draft.guess("instanceTypes", [_SAMPLE_TYPES[cloud]])
+        result.drafts.append(draft)
+    nodes = read_nodes(each for each in manifests if each.kind == "Node")
+    if guessed := add_machines(result.drafts, nodes):
+        mend = "no Node shows them" if nodes else "add `kubectl get nodes -o yaml` to the input"
+        result.remarks.append(
+            f"the machines of {', '.join(guessed)} are guessed from the name; {mend}"
+        )
+    for group, draft in zip(groups, result.drafts, strict=True):
         try:
             describe_group(draft.manifest())
         except BadInput as error:
             raise line.manifest.error(f"the group {group.id}: {error}") from None
-        result.drafts.append(draft)
 
     totals, remarks = budgets(line)
     result.drafts += totals
@@ -197,5 +205,4 @@ def _adopt(
     if not region:
         draft.placeholders["spec.aws.region"] = "check it, or pass --region"
         region = _SAMPLE_REGION
-    draft.guess("zones", [f"{region}a"])
     return {"aws": {"region": region, "autoScalingGroup": group.id}}

@@ -15,11 +15,11 @@ from stepwell.offline.imports.cortex_file import (
     Entry,
     GcpCluster,
     GcpPool,
-    Part,
     SpotConfig,
     read_cluster,
 )
 from stepwell.offline.imports.draft import PLACEHOLDER, Draft, Imported, given, object_names
+from stepwell.offline.imports.settings_file import Part
 from stepwell_providers.spelling import suggestion
 
 _CORTEX_MAX_INSTANCES = 5

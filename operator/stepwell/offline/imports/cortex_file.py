@@ -1,31 +1,18 @@
 """The parts of Cortex's `cluster.yaml` that concern node groups."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field
 
-from stepwell.manifests import errors
 from stepwell.offline.errors import BadInput
 from stepwell.offline.files import read_values
-
-Count = Annotated[int, Field(ge=0)]
-
-
-class Part(BaseModel):
-    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True, str_strip_whitespace=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _empty_means_unset(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            raise ValueError("expected a mapping")
-        return {key: each for key, each in value.items() if each is not None}
+from stepwell.offline.imports.settings_file import Count, Part, Percentage, validated
 
 
 class SpotConfig(Part):
     instance_distribution: list[str] = []
     on_demand_base_capacity: Count | None = None
-    on_demand_percentage_above_base_capacity: Annotated[int, Field(ge=0, le=100)] | None = None
+    on_demand_percentage_above_base_capacity: Percentage | None = None
     max_price: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     instance_pools: Annotated[int, Field(ge=1, le=20)] | None = None
 
@@ -75,12 +62,6 @@ def read_cluster(path: str) -> tuple[str, AwsCluster | GcpCluster]:
     body = documents[0] if documents and isinstance(documents[0], dict) else {}
     if ("node_groups" in body) == ("node_pools" in body):
         raise BadInput(f"{name}: expected either node_groups (AWS) or node_pools (GCP)")
-    model = AwsCluster if "node_groups" in body else GcpCluster
-    try:
-        return name, model.model_validate(body)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        value = problem["input"]
-        found = "" if isinstance(value, dict | list) else f", not {value!r:.80}"
-        message = problem["msg"].removeprefix("Value error, ")
-        raise BadInput(f"{name}: {errors.path(problem['loc'])}: {message}{found}") from None
+    if "node_groups" in body:
+        return name, validated(AwsCluster, body, name)
+    return name, validated(GcpCluster, body, name)

@@ -26,7 +26,7 @@ class Draft:
     # By field: what to do about a value that the input did not give. Never the user's text.
     placeholders: dict[str, str] = field(default_factory=dict)
 
-    def guess(self, key: str, value: list[str]) -> None:
+    def guess(self, key: str, value: str | list[str]) -> None:
         """Stand in for what only the cloud knows, so that the group plans offline.
 
         In the spec a guess would outrank the cloud. In the status, the API server drops it.

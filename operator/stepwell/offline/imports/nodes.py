@@ -10,11 +10,16 @@ from stepwell.core.model.resources import GPU, has_accelerator
 from stepwell.core.model.startup_taints import is_status_taint
 from stepwell.core.model.text import count, some
 from stepwell.manifests import cloud_labels as shown
+from stepwell.manifests.kinds import Kind
 from stepwell.manifests.membership import capacity_type_among
+from stepwell.manifests.nodes import read_node
 from stepwell.manifests.patches import taint_body
+from stepwell.manifests.provenance import FILES
 from stepwell.offline.errors import BadInput
+from stepwell.offline.files import Manifest
 from stepwell.offline.groups import Described, describe_group
 from stepwell.offline.imports.draft import PLACEHOLDER, Draft, Imported, given, object_names, rank
+from stepwell.offline.objects import relevant
 from stepwell_providers.values import CapacityType, Taint
 
 _REGION, _OS = "topology.kubernetes.io/region", "kubernetes.io/os"
@@ -24,8 +29,6 @@ _NOT_THE_USERS = re.compile(
     r"([^/]+\.)?(kubernetes\.io|k8s\.io|k8s\.aws|amazonaws\.com|amazon\.com|aws\.com|eksctl\.io"
     r"|google\.com|gke\.io|karpenter\.sh|nvidia\.com|stepwell\.dev)/.*|node-lifecycle"
 )
-# In the order that they count: a managed node group that eksctl made has the first two.
-_GROUP_LABELS = (shown.EKS_GROUP, shown.GKE_POOL, shown.EKSCTL_GROUP, shown.KOPS_GROUP)
 _KUBERNETES_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 _LEAST_MAXIMUM = 10
 
@@ -42,7 +45,20 @@ class Inference(NamedTuple):
     unknown: Mapping[str, list[Node]]  # those that no group can be made for, by why not
 
 
+def read_nodes(manifests: Iterable[Manifest]) -> list[Node]:
+    nodes = []
+    for kind, manifest in relevant(manifests):
+        if kind is Kind.NODE:
+            with manifest.blamed():
+                nodes.append(read_node(manifest.body, FILES))
+    return nodes
+
+
 def import_nodes(nodes: Sequence[Node]) -> Imported:
+    if not nodes:
+        raise BadInput(
+            "the input has no Node; make it with:\n  kubectl get nodes -o json > nodes.json"
+        )
     found = infer_groups(nodes)
     result = Imported([each.draft for each in found.groups])
     result.remarks += [
@@ -109,20 +125,16 @@ def _cloud_of(node: Node) -> str:
     return "aws" if "." in shown.instance_type(node) else "gcp"
 
 
-def _group_label(node: Node) -> str:
-    return next((key for key in _GROUP_LABELS if key in node.labels), "")
-
-
 def _identity(node: Node) -> str:
     """Nodes with no cloud group to show are grouped by all that a pod could tell them apart by."""
-    if label := _group_label(node):
+    if label := shown.group_label(node):
         return f"{label}={node.labels[label]}"
     return repr((_wanted_name(node), sorted(_labels([node]).items()), _taints([node])))
 
 
 def _wanted_name(node: Node) -> str:
-    if label := _group_label(node):
-        return node.labels[label]
+    if name := shown.own_group(node):
+        return name
     capacity_type = shown.capacity_type(node) or CapacityType.ON_DEMAND
     suffix = "" if capacity_type is CapacityType.ON_DEMAND else capacity_type.lower()
     parts = node.labels.get(shown.KARPENTER_POOL), shown.instance_type(node), suffix
@@ -194,7 +206,7 @@ def _attached_gpus(node: Node) -> dict[str, Any]:
 
 
 def _on_aws(draft: Draft, node: Node) -> dict[str, Any]:
-    labels, label = node.labels, _group_label(node)
+    labels, label = node.labels, shown.group_label(node)
     region = labels.get(_REGION) or re.sub(r"(?<=[0-9])[^0-9].*", "", shown.zone(node))
     cluster = labels.get(shown.EKSCTL_CLUSTER)
     source: dict[str, Any]
