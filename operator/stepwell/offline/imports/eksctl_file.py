@@ -98,7 +98,7 @@ class Vpc(_Camel):
 
 
 class Metadata(_Camel):
-    name: Name
+    name: Annotated[str, Field(pattern="^[0-9A-Za-z][A-Za-z0-9_-]*$")]  # as EKS requires
     region: Name
 
 
