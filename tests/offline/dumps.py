@@ -10,7 +10,9 @@ TYPE, ZONE = "node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"
 
 def worker(name, group="web", *, labels=(), taints=(), gpus=0, provider_id=None):
     """An m5.large, at 0.096 USD an hour."""
-    usual = {TYPE: "m5.large", ZONE: "us-east-1a"} | ({EKS_GROUP: group} if group else {})
+    usual = {"kubernetes.io/hostname": name, TYPE: "m5.large", ZONE: "us-east-1a"} | (
+        {EKS_GROUP: group} if group else {}
+    )
     allocatable = {"cpu": "1930m", "memory": "7Gi", "pods": "29", "nvidia.com/gpu": str(gpus)}
     return {
         "apiVersion": "v1",

@@ -79,7 +79,10 @@ def test_with_nothing_in_the_way_three_nodes_become_one(assess):
 
 OPT_OUT = {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}
 STRICT = workloads.disruption_budget("web", namespace="shop", maxUnavailable=0)
+APART = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}}
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 BLOCKED = {
+    "AntiAffinity": (three_nodes(affinity={"podAntiAffinity": {REQUIRED: [APART]}}), "preference"),
     "LocalData": (three_nodes(volumes=[{"name": "v", "emptyDir": {}}]), "scaleDown.localData"),
     "OptOut": (three_nodes(metadata=OPT_OUT), "do-not-disrupt"),
     "Jobs": (three_nodes(owner="Job/report", restartPolicy="Never"), "scaleDown.jobs"),
@@ -98,6 +101,32 @@ def test_a_blocker_is_priced_by_what_lifting_it_saves_and_names_its_setting(asse
     assert (found["monthlySaving"], blocker["cause"], blocker["nodes"]) == (0, cause, 3)
     assert blocker["monthlyCost"] == 2 * A_NODE_A_MONTH
     assert setting in blocker["fix"]
+
+
+def test_blockers_on_the_same_pods_are_all_listed_and_priced_together(assess):
+    found = assess(*three_nodes(metadata=OPT_OUT, volumes=[{"name": "v", "emptyDir": {}}]))
+    assert {b["cause"]: b["monthlyCost"] for b in found["blockers"]} == {
+        "LocalData": 0,
+        "OptOut": 0,
+    }
+    assert found["blockersMonthlyCost"] == 2 * A_NODE_A_MONTH
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{TYPE: "m6g.large", "kubernetes.io/arch": "arm64"}, {"kubernetes.io/os": "windows"}],
+    ids=["arm64", "windows"],
+)
+def test_no_saving_rests_on_an_image_running_on_another_platform(assess, other):
+    usual = worker("a", labels={"kubernetes.io/arch": "amd64"})
+    found = assess(usual, running("p", "a"), worker("b", "other", labels=other), running("q", "b"))
+    assert (found["after"]["nodes"], found["after"]["evictions"]) == (2, 0)
+
+
+def test_pods_that_request_nothing_are_pointed_out(assess):
+    objects = three_nodes()
+    objects[1]["spec"]["containers"][0]["resources"] = {}
+    assert any("1 of 3 pods request no CPU" in note for note in assess(*objects)["notes"])
 
 
 def test_a_budget_that_allows_one_at_a_time_only_sets_the_pace(assess):
@@ -133,14 +162,14 @@ def test_fargate_and_virtual_nodes_are_named_and_skipped(assess):
 def test_pending_pods_are_bought_for_and_that_is_said(assess):
     found = assess(worker("a"), running("p", "a", "1500m"), workload(replicas=2))
     assert (found["after"]["nodes"], found["monthlySaving"]) == (3, -2 * A_NODE_A_MONTH)
-    assert any("2 pods that are pending" in note for note in found["notes"])
+    assert any("2 pending pods" in note for note in found["notes"])
 
 
 def test_a_move_to_spot_is_pointed_out(assess):
     spot = worker("s", "spot", labels={"eks.amazonaws.com/capacityType": "SPOT"})
     found = assess(worker("a"), running("p", "a", "1500m"), spot, running("q", "s", "1500m"))
     assert found["after"]["spotHourlyCost"] == found["after"]["hourlyCost"]
-    assert any("can be taken back" in note for note in found["notes"])
+    assert (found["after"]["podsMovedToSpot"], found["monthlySavingWithoutSpot"]) == (1, 0)
     assert any("spot is an estimate" in each for each in found["assumptions"])
 
 

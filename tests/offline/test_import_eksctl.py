@@ -71,7 +71,7 @@ def test_a_distribution_is_on_demand_unless_it_says_otherwise(one, mix, kind):
 )
 def test_taints_are_read_in_both_forms_and_bare_words_stay_words(one, taints):
     assert one(taints=taints, labels={"fast": True, "rack": 7}, maxPodsPerNode=20)["node"] == {
-        "labels": {"fast": "true", "rack": "7"},
+        "labels": {"fast": "true", "rack": "7", "alpha.eksctl.io/nodegroup-name": "a"},
         "taints": [{"key": "db", "value": "true", "effect": "NoExecute"}],
         "allocatable": {"pods": 20},
     }

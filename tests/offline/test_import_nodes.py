@@ -38,14 +38,16 @@ def test_groups_have_their_nodes_types_zones_labels_and_lasting_taints(run, plan
 
 
 def test_karpenters_nodes_become_groups_to_create_in_one_tier(run):
-    pool = {"karpenter.sh/nodepool": "default"}
+    pool = {"karpenter.sh/nodepool": "default", "karpenter.k8s.aws/instance-generation": "5"}
     result = run(
         worker("a", None, labels=pool), worker("b", None, labels=pool | {TYPE: "c5.large"})
     )
     found = specs(result)
     assert list(found) == ["default-c5-large", "default-m5-large"]
     assert len({spec["priority"] for spec in found.values()}) == 1
-    assert all("create" in spec["aws"] for spec in found.values())
+    assert all(
+        "create" in spec["aws"] and spec["node"]["labels"] == pool for spec in found.values()
+    )
     assert result.stdout.count("# PLACEHOLDER spec.aws.create") == 2
 
 

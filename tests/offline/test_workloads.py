@@ -79,6 +79,10 @@ def custom(kind, **spec):
     return {"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": "x"}, "spec": spec}
 
 
+def status(**conditions):
+    return {"status": {"conditions": [{"type": k, "status": v} for k, v in conditions.items()]}}
+
+
 TEMPLATE = {"metadata": {"labels": {"app": "web"}}, "spec": pod_spec()}
 WORKERS = [{"replicas": 2, "template": TEMPLATE}, {"replicas": 3, "template": TEMPLATE}]
 
@@ -88,6 +92,13 @@ WORKERS = [{"replicas": 2, "template": TEMPLATE}, {"replicas": 3, "template": TE
     [
         (custom("Rollout", replicas=4, template=TEMPLATE), 4),
         (custom("RayCluster", headGroupSpec={"template": TEMPLATE}, workerGroupSpecs=WORKERS), 6),
+        (custom("RayCluster", workerGroupSpecs=[WORKERS[0] | {"numOfHosts": 4}]), 8),
+        (custom("PyTorchJob", workers=WORKERS) | status(Succeeded="True"), 0),
+        (
+            custom("Rollout", replicas=4, template=TEMPLATE)
+            | status(Completed="True", Available="True"),
+            4,
+        ),
         (custom("RayCluster", suspend=True, workerGroupSpecs=WORKERS), 0),
     ],
 )
@@ -109,5 +120,7 @@ def test_a_kind_with_a_pod_template_and_no_replicas_is_named_as_skipped(stepwell
     nightly = custom("CronJob", jobTemplate={"spec": {"template": TEMPLATE}}) | {
         "apiVersion": "batch/v1"
     }
-    result = stepwell("plan", "-f", "-", stdin=yaml.safe_dump_all([group(), nightly]))
+    borrower = custom("Rollout", replicas=9, workloadRef={"kind": "Deployment", "name": "x"})
+    result = stepwell("plan", "-f", "-", stdin=yaml.safe_dump_all([group(), nightly, borrower]))
+    assert "skipped the pod template of Rollout default/x" in result.stderr
     assert "skipped the pod template of CronJob default/x" in result.stderr

@@ -75,6 +75,8 @@ def _print(findings: "Findings") -> None:
 
     figures = findings.assessed.assessment
     say(findings.headline(), bold=True)
+    if spot := findings.about_spot():
+        say(spot)
     say(f"Getting there takes {count(figures.after.evictions, 'eviction')}.")
     say()
     _print_groups(figures)
@@ -82,6 +84,8 @@ def _print(findings: "Findings") -> None:
         say()
         say("What stands in the way, and what lifting it alone would save", bold=True)
         rows = [row for each in figures.blockers for row in _blocker_rows(each)]
+        if len(figures.blockers) > 1:
+            rows.append(("(all of them)", "", dollars(figures.blockers_monthly_cost, 0), ""))
         print_table(["BLOCKER", "NODES", "USD/MONTH", "WHAT TO DO"], rows, right=_NUMBERS)
     say()
     say("Today's bill", bold=True)

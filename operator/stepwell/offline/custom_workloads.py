@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 _DEEPEST = 8  # a JobSet's template is six levels down
+_ENDINGS = ("Succeeded", "Failed", "Complete", "Completed")
 
 
 class Part(NamedTuple):
@@ -13,7 +14,28 @@ class Part(NamedTuple):
 
 
 def parts_of(body: dict[str, Any]) -> list[Part]:
+    spec = body.get("spec")
+    if _has_finished(body.get("status")):
+        return []
+    if isinstance(spec, dict) and "workloadRef" in spec and "template" not in spec:
+        return [Part("spec.workloadRef", {}, None)]  # a Rollout that borrows a template
     return list(_walk({key: body.get(key) for key in ("spec", "template")}, "", _DEEPEST))
+
+
+def _has_finished(status: Any) -> bool:
+    """By Kubeflow's and JobSet's conditions, or a RayJob's own field."""
+    if not isinstance(status, dict):
+        return False
+    conditions = status.get("conditions") if isinstance(status.get("conditions"), list) else ()
+    held = [
+        c.get("type")
+        for c in conditions or ()
+        if isinstance(c, dict) and c.get("status") in ("True", True)
+    ]
+    is_long_running = "Available" in held or "Progressing" in held  # a Rollout is Completed too
+    return not is_long_running and any(
+        each in _ENDINGS for each in (*held, status.get("jobDeploymentStatus"))
+    )
 
 
 def _walk(value: Any, path: str, depth: int, is_suspended: bool = False) -> Iterator[Part]:
@@ -42,5 +64,6 @@ def _is_pod_template(value: Any) -> bool:
 def _replicas(holder: dict[str, Any], path: str) -> int | None:
     if path.endswith("headGroupSpec"):
         return 1  # a Ray cluster has one head
-    replicas = holder.get("replicas")
-    return replicas if type(replicas) is int and replicas >= 0 else None
+    replicas, hosts = holder.get("replicas"), holder.get("numOfHosts", 1)  # the latter is Ray's
+    is_counted = type(replicas) is int and type(hosts) is int and min(replicas, hosts) >= 0
+    return replicas * hosts if is_counted else None

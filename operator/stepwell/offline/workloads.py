@@ -96,7 +96,7 @@ class Workloads:
             if any(part.replicas is None for part in parts):
                 names[key.kind].append(f"{key.namespace}/{key.name}")
         return [
-            f"skipped the pod template of {kind} {some(each)}, which has no replicas to count"
+            f"skipped the pod template of {kind} {some(each)}, whose pods cannot be counted"
             for kind, each in names.items()
         ]
 
@@ -153,7 +153,7 @@ class Workloads:
             if pods.owner.namespace == key.namespace
             if pods.owner == key or any(each and each <= set(pods.labels) for each in labels)
         )
-        for part in parts:
+        for part in (each for each in parts if each.replicas is not None):
             lacking = max(0, (part.replicas or 0) - present)
             present -= (part.replicas or 0) - lacking
             yield Replicas(manifest, key.name, part.template, lacking)

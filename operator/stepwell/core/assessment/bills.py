@@ -15,7 +15,7 @@ def node_costs(fleet: Fleet) -> list[NodeCost]:
     """Down the ladder, and the fullest of each group first."""
     order = list(fleet.groups)
     costs = (
-        NodeCost(group, price, idle_share(node), _is_spot(node, fleet, group))
+        NodeCost(group, price, idle_share(node), _is_spot(node, fleet, group), len(node.workloads))
         for group, node, price in _priced(fleet)
     )
     return sorted(costs, key=lambda each: (order.index(each.group), each.idle_share))
@@ -24,6 +24,10 @@ def node_costs(fleet: Fleet) -> list[NodeCost]:
 def bill_of(costs: Iterable[NodeCost]) -> Bill:
     prices = [each.hourly_cost for each in costs]
     return Bill(len(prices), round(sum(prices), 6))
+
+
+def pods_on_spot(costs: Iterable[NodeCost]) -> int:
+    return sum(each.pods for each in costs if each.is_spot)
 
 
 def by_namespace(fleet: Fleet) -> list[NamespaceCost]:

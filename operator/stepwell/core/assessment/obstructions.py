@@ -1,7 +1,7 @@
 """Each thing that keeps nodes: how it is found, how it is lifted, and what the user would set."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -10,7 +10,8 @@ from stepwell.core.disruption.limits import Limits
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
 from stepwell.core.model.groups import Group, ScaleDown
-from stepwell.core.model.nodes import Node
+from stepwell.core.model.memory import Memory
+from stepwell.core.model.nodes import GROUP_LABEL, Node
 from stepwell.core.model.pods import Pod
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.state.fleet import Fleet
@@ -25,6 +26,8 @@ class Obstruction(NamedTuple):
     what: str
     fix: str
     lift: Lift | None  # None where nobody can tell how the pods would move
+    # For what keeps no node by itself, and only limits where pods may go: the pods that show it.
+    shown_by: Callable[[Node], Iterable[Pod]] = lambda node: ()
 
 
 class Found(NamedTuple):
@@ -54,6 +57,34 @@ def _each_pod(node_fields: dict[str, Any] | None = None, **fields: Any) -> Lift:
 def _all_ready(snapshot: Snapshot) -> Snapshot:
     lasting = tuple(each for each in snapshot.disruption_budgets if not each.allows_when_whole)
     return replace(_each_pod(ready=True)(snapshot), disruption_budgets=lasting)
+
+
+def _kept_apart(node: Node) -> Iterator[Pod]:
+    return (p for p in node.workloads if p.shape.anti_affinity or p.shape.own_host_spreads)
+
+
+def _free_to_share(snapshot: Snapshot) -> Snapshot:
+    shapes = {pod.shape.key: pod.shape for node in snapshot.nodes for pod in _kept_apart(node)}
+    freed = {
+        key: replace(
+            shape,
+            anti_affinity=(),
+            spread=tuple(s for s in shape.spread if s not in shape.own_host_spreads),
+        )
+        for key, shape in shapes.items()
+    }
+
+    def changed(node: Node) -> Node:
+        pods = (replace(pod, shape=freed.get(pod.shape.key, pod.shape)) for pod in node.pods)
+        return replace(node, pods=tuple(pods))
+
+    return replace(snapshot, nodes=tuple(map(changed, snapshot.nodes)))
+
+
+def _uncordoned(snapshot: Snapshot) -> Snapshot:
+    """A node that is left out of the assessment has no group, and stays as it is."""
+    nodes = (replace(n, cordoned=False) if GROUP_LABEL in n.labels else n for n in snapshot.nodes)
+    return replace(snapshot, nodes=tuple(nodes))
 
 
 def _without_floors(group: Group) -> Group:
@@ -154,6 +185,22 @@ OBSTRUCTIONS = (
         _each_group(_free_to_shrink),
     ),
     Obstruction(
+        "AntiAffinity",
+        (),
+        "Pods that must be kept apart",
+        "Make the rule a preference, if the pods can share a node",
+        _free_to_share,
+        _kept_apart,
+    ),
+    Obstruction(
+        "Cordoned",
+        (),
+        "Cordoned nodes, which take no more pods",
+        "Uncordon or drain them",
+        _uncordoned,
+        lambda node: node.workloads if node.cordoned else (),
+    ),
+    Obstruction(
         "CannotJudge",
         (blockers.PodInGang, blockers.PodUnjudgeable),
         "Running gangs, and pods with a claim or a volume that Stepwell cannot follow",
@@ -164,7 +211,19 @@ OBSTRUCTIONS = (
 _BY_BLOCKER = {kind: each for each in OBSTRUCTIONS for kind in each.blockers}
 
 
-def find_obstructions(snapshot: Snapshot, fleet: Fleet) -> dict[Obstruction, Found]:
+def find_obstructions(snapshot: Snapshot, memory: Memory, now: float) -> dict[Obstruction, Found]:
+    """A pod shows only the first thing that keeps it, so each is lifted to see what is behind."""
+    found: dict[Obstruction, Found] = {}
+    while new := {
+        k: v for k, v in _showing(snapshot, Fleet(snapshot, memory, now)).items() if k not in found
+    }:
+        found |= new
+        for lift in filter(None, (each.lift for each in new)):
+            snapshot = lift(snapshot)
+    return found
+
+
+def _showing(snapshot: Snapshot, fleet: Fleet) -> dict[Obstruction, Found]:
     limits = Limits(snapshot, fleet)
     found: dict[Obstruction, Found] = defaultdict(lambda: Found(set(), set()))
     for name, (state, status) in fleet.managed.items():
@@ -174,6 +233,10 @@ def find_obstructions(snapshot: Snapshot, fleet: Fleet) -> dict[Obstruction, Fou
                 found[obstruction].nodes.add(name)
                 if isinstance(pod := getattr(blocker, "pod", None), Pod):
                     found[obstruction].workloads.add(pod.workload)
+        for obstruction in OBSTRUCTIONS:
+            if workloads := {each.workload for each in obstruction.shown_by(status.node)}:
+                found[obstruction].nodes.add(name)
+                found[obstruction].workloads.update(workloads)
     return found
 
 

@@ -17,6 +17,7 @@ class Total(Bill, frozen=True):
 
 class After(Total, frozen=True):
     evictions: int
+    pods_moved_to_spot: int
 
 
 class GroupBills(Struct, frozen=True, rename="camel"):
@@ -46,14 +47,17 @@ class NodeCost(Struct, frozen=True):
     hourly_cost: float
     idle_share: float
     is_spot: bool
+    pods: int
 
 
 class Assessment(Struct, frozen=True, rename="camel"):
     now: Total
     after: After
     monthly_saving: float
+    monthly_saving_without_spot: float  # if no pod were moved onto a spot machine
     groups: list[GroupBills]
     blockers: list[PricedBlocker]  # the dearest first
+    blockers_monthly_cost: float  # what lifting them all would save
     namespaces: list[NamespaceCost]  # likewise
     idle_monthly_cost: float  # the rest of today's bill
 
@@ -62,4 +66,5 @@ class Assessed(Struct, frozen=True):
     assessment: Assessment
     fleet_now: list[NodeCost]
     fleet_after: list[NodeCost]
+    left_waiting: list[str]  # workloads
     is_at_rest: bool

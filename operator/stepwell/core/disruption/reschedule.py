@@ -17,6 +17,8 @@ from stepwell_providers.values import CapacityType
 
 Held = Mapping[NodeInfo, Filling]
 
+_OS = "kubernetes.io/os"
+
 
 class _Way(NamedTuple):
     """One way in which evicted pods may come to be placed."""
@@ -39,6 +41,8 @@ def may_move(shape: Shape, source: NodeInfo, target: NodeInfo, destination: Dest
     """Whether the move serves its purpose, and leaves the pod no worse off on its own ladder."""
     if target.status and target.status.is_sick:
         return False
+    if source.labels.get(_OS, "linux") != target.labels.get(_OS, "linux"):
+        return False  # the scheduler may allow it, but the pod's image would not start
     if not _is_within(destination, shape, source, target):
         return False
     if is_reserved(source) and not is_reserved(target) and destination is not Destination.ANYWHERE:

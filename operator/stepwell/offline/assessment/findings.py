@@ -9,13 +9,14 @@ from msgspec import to_builtins
 from stepwell.core.assessment.assess import assess
 from stepwell.core.assessment.values import Assessed
 from stepwell.core.model.prices import caveat
+from stepwell.core.model.resources import CPU, MEMORY
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.model.text import count, some
 from stepwell.core.reporting.idle import HOURS_A_MONTH
 from stepwell.offline.cluster import Loaded
 from stepwell.offline.errors import BadInput
 from stepwell.offline.survey import LeftOut, Survey, for_assessment, survey, templates_of
-from stepwell.pages.numbers import dollars, whole
+from stepwell.pages.numbers import whole
 
 DUMP = (
     "kubectl get -A -o json nodes,pods,ds,pdb,pv,pvc,sc,csinodes,priorityclasses,ns > cluster.json"
@@ -32,12 +33,26 @@ class Findings(NamedTuple):
     def headline(self) -> str:
         figures = self.assessed.assessment
         now, saving = figures.now.hourly_cost * HOURS_A_MONTH, figures.monthly_saving
+        nodes, unpriced = figures.now.nodes, len(self.unpriced)
+        scope = f", on the {nodes} of {nodes + unpriced} nodes that have a price" * bool(unpriced)
         if round(saving) == 0:
-            return f"Stepwell would leave the bill at {whole(now)} USD a month"
-        verb = "save" if saving > 0 else "add"
-        share = f" ({abs(saving) / now:.0%})" if now else ""
-        of = "of" if saving > 0 else "to"
-        return f"Stepwell would {verb} {whole(abs(saving))} {of} {whole(now)} USD a month{share}"
+            return f"Stepwell would leave the bill at {whole(now)} USD a month{scope}"
+        if saving < 0:
+            change = f"from {whole(now)} to {whole(now - saving)}"
+            return f"Stepwell would raise the bill {change} USD a month{scope}"
+        part = f"{whole(saving)} of {whole(now)}"
+        return f"Stepwell would save {part} USD a month ({saving / now:.0%}){scope}"
+
+    def about_spot(self) -> str:
+        figures = self.assessed.assessment
+        if not (moved := figures.after.pods_moved_to_spot):
+            return ""
+        packing = figures.monthly_saving_without_spot
+        rest = figures.monthly_saving - packing
+        return (
+            f"Of that, {whole(packing)} is from packing, and {whole(rest)} "
+            f"from moving {count(moved, 'pod')} to spot machines, which can be taken back."
+        )
 
     def to_json(self) -> dict[str, Any]:
         rest = {name: value for name, value in self._asdict().items() if name != "assessed"}
@@ -67,20 +82,34 @@ def find(loaded: Loaded, now: float, tell: Callable[[float], None] = lambda _: N
     if len(found.unpriced) + len(found.skipped) == len(found.snapshot.nodes):
         raise BadInput("; ".join(["there is no node with a known price", *found.notes()]))
     assessed = assess(for_assessment(found), found.memory, now, tell)
-    notes = [*loaded.notes, *found.notes(), *_about_the_result(assessed)]
+    notes = [*loaded.notes, *found.notes(), *_about_the_input(found), *_about_the_result(assessed)]
     return Findings(assessed, found.unpriced, found.skipped, notes, list(_assumptions(found)))
+
+
+def _about_the_input(found: Survey) -> Iterator[str]:
+    left_out = {each.node for each in (*found.unpriced, *found.skipped)}
+    nodes = [node for node in found.snapshot.nodes if node.name not in left_out]
+    pods = [pod for node in nodes for pod in node.workloads]
+    if free := [p for p in pods if not (CPU in p.shape.requests or MEMORY in p.shape.requests)]:
+        workloads = some(sorted({pod.workload for pod in free}))
+        yield (
+            f"{len(free)} of {count(len(pods), 'pod')} request no CPU or memory, and are packed "
+            f"as if they used none, which overstates the saving: {workloads}"
+        )
+    if unready := [node.name for node in nodes if not node.ready]:
+        yield f"not Ready, and so repaired or, if they are many, left alone: {some(unready)}"
+    if windows := [n.name for n in nodes if n.labels.get("kubernetes.io/os") == "windows"]:
+        yield f"the bundled prices leave out Windows licences: {some(windows)}"
 
 
 def _about_the_result(assessed: Assessed) -> Iterator[str]:
     now, after = assessed.assessment.now, assessed.assessment.after
     if seated := now.pending_pods - after.pending_pods:
-        yield f"the bill after includes room for {count(seated, 'pod')} that are pending now"
+        yield f"the bill after includes room for {count(seated, 'pending pod')}"
     if after.pending_pods:
-        yield f"no group has room for {count(after.pending_pods, 'pending pod')}"
-    if after.spot_hourly_cost > now.spot_hourly_cost:
         yield (
-            f"spot machines, which can be taken back, go from {dollars(now.spot_hourly_cost)} "
-            f"to {dollars(after.spot_hourly_cost)} USD an hour, as spot groups rank first"
+            f"no group can take {count(after.pending_pods, 'pending pod')}, of "
+            f"{some(assessed.left_waiting)}; `stepwell plan` says why"
         )
     if not assessed.is_at_rest:
         yield "the fleet was still changing when the search ended, so it may save more"
@@ -94,6 +123,7 @@ def _assumptions(found: Survey) -> Iterator[str]:
     )
     yield from _about_prices(found.snapshot)
     yield "Disks, traffic, control planes and what is in no group are on neither side."
+    yield "A pod stays on its CPU architecture, unless it selects others."
     yield "The cloud has every machine that is asked for."
     if found.inferred:
         yield (

@@ -38,6 +38,7 @@ def render(findings: Findings, sources: Mapping[str, str]) -> str:
     return fill_page(
         __package__,
         headline=findings.headline(),
+        about_spot=findings.about_spot(),
         sources=sources,
         figures=figures,
         month=HOURS_A_MONTH,

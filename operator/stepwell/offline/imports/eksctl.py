@@ -132,7 +132,9 @@ def _zones(entry: Entry, config: ClusterConfig) -> list[str]:
 def _node(entry: Entry) -> dict[str, Any]:
     is_windows = entry.ami_family.lower().startswith("windows")
     return given(
-        labels=entry.labels | ({"kubernetes.io/os": "windows"} if is_windows else {}),
+        labels=entry.labels
+        | {EKSCTL_GROUP: entry.name}
+        | ({"kubernetes.io/os": "windows"} if is_windows else {}),
         taints=[given(key=t.key, value=t.value or None, effect=t.effect) for t in entry.taints],
         allocatable=given(pods=entry.max_pods_per_node or None),
     )

@@ -29,6 +29,12 @@ _NOT_THE_USERS = re.compile(
     r"([^/]+\.)?(kubernetes\.io|k8s\.io|k8s\.aws|amazonaws\.com|amazon\.com|aws\.com|eksctl\.io"
     r"|google\.com|gke\.io|karpenter\.sh|nvidia\.com|stepwell\.dev)/.*|node-lifecycle"
 )
+_KEPT = (
+    shown.KARPENTER_POOL,
+    shown.KARPENTER_CAPACITY,
+    "karpenter.k8s.aws/instance-",
+    shown.EKSCTL_GROUP,
+)
 _KUBERNETES_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 _LEAST_MAXIMUM = 10
 
@@ -69,6 +75,10 @@ def import_nodes(nodes: Sequence[Node]) -> Imported:
         raise BadInput(f"no NodeGroup can be made: {'; '.join(result.remarks)}")
     result.remarks.append(
         "the types and zones are those that have a node now, and a group with no node is not here"
+    )
+    result.remarks.append(
+        "labels that the cloud or an add-on sets are left out: the operator learns them from "
+        "real nodes, and so does `plan` if it is given the Nodes"
     )
     if any(shown.KARPENTER_POOL in node.labels for each in found.groups for node in each.nodes):
         result.remarks.append(
@@ -171,12 +181,12 @@ def node_settings(nodes: Sequence[Node]) -> dict[str, Any]:
 
 
 def _labels(nodes: Sequence[Node]) -> dict[str, str]:
-    """With those of Karpenter's that pods select on, which no new node would otherwise have."""
+    """With those of Karpenter's and eksctl's that pods select on, which nothing else foretells."""
     shared = set(nodes[0].labels.items()).intersection(*(node.labels.items() for node in nodes))
     return {
         key: value
         for key, value in sorted(shared)
-        if key in (shown.KARPENTER_POOL, shown.KARPENTER_CAPACITY)
+        if key.startswith(_KEPT)
         or (key == _OS and value != "linux")
         or not (_NOT_THE_USERS.fullmatch(key) or value == nodes[0].name or "zone" in key)
     }
