@@ -411,6 +411,67 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     maxProperties: 256
                     type: object
+                  devices:
+                    description: What DRA drivers will publish on each node. It replaces the prediction.
+                    items:
+                      properties:
+                        driver:
+                          description: The DRA driver's name, such as gpu.nvidia.com.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        count:
+                          description: How many such devices a node has.
+                          default: 1
+                          maximum: 128
+                          minimum: 1
+                          type: integer
+                        attributes:
+                          description: As in a ResourceSlice.
+                          additionalProperties:
+                            properties:
+                              string:
+                                description: Text.
+                                maxLength: 64
+                                type: string
+                              int:
+                                description: A whole number.
+                                type: integer
+                              bool:
+                                description: True or false.
+                                type: boolean
+                              version:
+                                description: A semantic version, such as 7.5.0.
+                                maxLength: 64
+                                pattern: ^[0-9]+\.[0-9]+\.[0-9]+
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set exactly one of string, int, bool, version
+                              rule: '[has(self.string), has(self.int), has(self.bool), has(self.version)].exists_one(x,
+                                x)'
+                          maxProperties: 32
+                          type: object
+                        capacity:
+                          description: As in a ResourceSlice.
+                          additionalProperties:
+                            properties:
+                              value:
+                                description: How much each device has.
+                                maxLength: 64
+                                minimum: 0
+                                pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - value
+                            type: object
+                          maxProperties: 32
+                          type: object
+                      required:
+                      - driver
+                      type: object
+                    maxItems: 64
+                    type: array
                   gpu:
                     description: How the nodes' GPUs are attached and shared.
                     properties:

@@ -30,6 +30,7 @@ _CONTROLLERS = (
     "pv-protection",
     "pvc-protection",
     "replicaset",
+    "resource-claim-controller",
     "serviceaccount",
     "statefulset",
 )

@@ -16,6 +16,7 @@ from stepwell_lab import nodes
 from stepwell_lab.agenda import Agenda
 from stepwell_lab.api import Api, ApiError, Object
 from stepwell_lab.cloud import FakeCloud, Instance
+from stepwell_lab.devices import resource_slice
 from stepwell_lab.nodes import Boot
 
 _POLL = 0.1
@@ -154,6 +155,8 @@ class Kubelets:
         else:
             status |= nodes.resources(machine.instance, machine.boot, extended=True)
         self._report(machine.instance.node_name, status)
+        if machine.boot.slices:
+            self._step(machine.boot.device_delay, self._publish_slices, machine)
         if machine.instance.attach_limits:
             self._step(machine.boot.device_delay, self._show_attach_limits, machine)
         if machine.boot.initialize_delay is not None:
@@ -171,6 +174,14 @@ class Kubelets:
     def _show_devices(self, machine: _Machine) -> None:
         devices = nodes.resources(machine.instance, machine.boot, extended=True)
         self._report(machine.instance.node_name, devices)
+
+    def _publish_slices(self, machine: _Machine) -> None:
+        name = machine.instance.node_name
+        owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": machine.uid}
+        for driver, published in (machine.boot.slices or {}).items():
+            body = resource_slice(name, driver, published)
+            body["metadata"]["ownerReferences"] = [owner]
+            self._api.apply(body)
 
     def _beat(self, machine: _Machine) -> None:
         self._report(machine.instance.node_name, nodes.heartbeat())

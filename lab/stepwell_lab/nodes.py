@@ -36,6 +36,9 @@ class Boot:
     labels: Mapping[str, str] = field(default_factory=dict)  # added to the machine's own
     taints: Sequence[Taint] = ()  # likewise
     allocatable: Mapping[str, int] = field(default_factory=dict)  # replaces, in Instance's units
+    # By DRA driver: the devices that it publishes after `device_delay`. If this is set, even to
+    # nothing, there is no device plugin.
+    slices: Mapping[str, Sequence[Object]] | None = None
 
 
 def is_extended(resource: str) -> bool:
@@ -47,7 +50,7 @@ def resources(instance: Instance, boot: Boot, *, extended: bool) -> Object:
     amounts = {
         name: f"{amount}m" if name == "cpu" else str(amount)
         for name, amount in {**instance.allocatable, **boot.allocatable}.items()
-        if is_extended(name) == extended
+        if is_extended(name) == extended and not (extended and boot.slices is not None)
     }
     return {"capacity": amounts, "allocatable": amounts}
 

@@ -4,6 +4,7 @@ import tomllib
 import pytest
 import yaml
 
+from stepwell.manifests.kinds import WATCHED
 from stepwell_lab.chart import CHART
 from stepwell_lab.files import bundled, in_checkout
 from stepwell_lab.tools import OLDEST_KUBERNETES, LabError
@@ -158,3 +159,13 @@ def test_a_copy_that_lost_its_link_to_the_crds_says_so(render, tmp_path):
 
     with pytest.raises(LabError, match="must link to the repository's crds/"):
         render(chart=copy)
+
+
+def test_every_kind_that_is_watched_may_be_listed_and_watched(render):
+    granted = rights(render())
+    needed = {
+        (k.api_version.rpartition("/")[0], k.plural, verb)
+        for k in WATCHED
+        for verb in ("list", "watch")
+    }
+    assert needed <= granted

@@ -188,7 +188,7 @@ def test_a_held_pod_keeps_its_shape():
     [
         ({"resourceClaims": [{"name": "gpu"}]}, "device claim"),
         ({"workloadRef": {"name": "train", "podGroup": "workers"}}, "Workload or PodGroup"),
-        ({"schedulingGroup": {"podGroupName": "workers"}}, "Workload or PodGroup"),
+        ({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "x"}]}, "x is missing"),
         (
             {"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]},
             "sla with the operator",

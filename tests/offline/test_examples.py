@@ -14,6 +14,8 @@ POLICIES = {
     "gpu-slots": ({"gpu": 3}, 0),
     "overcommit": ({"dense": 1}, 0),
     "gang": ({"gpu": 4}, 0),
+    "device-claims": ({"gpu": 2}, 0),
+    "provisioning-request": ({"gpu": 4}, 0),
     "headroom": ({"spot": 4}, 0),
     "schedule": ({"spot": 4}, 0),
     "budget": ({"vision-gpu": 3}, 2),

@@ -234,6 +234,7 @@ class Checks:
         wanted += bool(memory.get("backoffs") or is_first_of_template)  # a probe
         replaced = [self.run.machine(host.node.name) for host in self.upkeep.being_replaced()]
         wanted += sum(machine.group is group for machine in replaced)  # to keep its size
+        wanted += facts.pods_requested(world)
         for_minimum = max(facts.floors(world, group, "minNodes", LAG)) - order["base"]
         # A trade buys a better node even while a worse one is vacant.
         trading = any(pod.bound_at and not pod.gone and pod.host.node.marks.drain for pod in served)

@@ -145,3 +145,14 @@ def protection(world, group, pod):
         "is a DaemonSet's": pod.is_daemon,
     }
     return next((reason for reason, holds in reasons.items() if holds), "")
+
+
+def pods_requested(world):
+    """By the ProvisioningRequests that have yet to be answered for good."""
+
+    def is_open(request):
+        conditions = request.get("status", {}).get("conditions", ())
+        return all(each["status"] != "True" or each["type"] == "Accepted" for each in conditions)
+
+    requests = filter(is_open, world.api.objects[Kind.PROVISIONING_REQUEST].values())
+    return sum(pod_set["count"] for each in requests for pod_set in each["spec"]["podSets"])

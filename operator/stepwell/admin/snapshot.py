@@ -68,7 +68,7 @@ def objects(api: Client) -> Iterator[tuple[Kind, Raw]]:
         except NotFound:  # Stepwell's own CRDs too, before it is installed
             continue
         except Refused:  # a role for people seldom names a CRD that may not exist
-            if kind not in OPTIONAL:
+            if kind not in (*OPTIONAL, Kind.POD_TEMPLATE):
                 raise
 
 

@@ -28,13 +28,16 @@ def idle(
 
     from stepwell.core.model.text import some
     from stepwell.core.reporting.idle import find_idle
+    from stepwell.core.translation import translated
     from stepwell.core.why.nodes import judge_every_node
     from stepwell.manifests.quantity import format_list
     from stepwell.offline.survey import survey
 
     now, surveyed = time.time(), survey(snapshot, memory)
     verdicts = judge_every_node(snapshot, memory, now)
-    found = find_idle(surveyed.snapshot, surveyed.memory, verdicts, volumes.all(), now)
+    found = find_idle(
+        *translated(surveyed.snapshot, surveyed.memory, now), verdicts, volumes.all(), now
+    )
     if output is Format.TABLE:
         _print(found, is_whole=not surveyed.unpriced)
     else:

@@ -105,6 +105,10 @@ def _print(result: "Plan") -> None:
         if nodes:
             _heading(heading)
             print_first_rows(["NODE", "REASON"], [(k.node, k.reason) for k in nodes])
+    if result.requests:
+        _heading("ProvisioningRequests")
+        answers = [(each.request.full_name, each.state, each.message) for each in result.requests]
+        print_first_rows(["REQUEST", "STATE", "WHY"], answers)
     if result.unplaced:
         _heading("Left waiting")
         rows = []

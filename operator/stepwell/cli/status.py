@@ -87,8 +87,32 @@ def _read(api: "Client") -> Json:
         "leader": _leader(api),
         "groups": sorted(groups, key=lambda group: (-group["priority"], group["name"])),
         "budgets": [_summary(each, _BUDGET_FIELDS) for each in api.list(Kind.NODE_BUDGET)],
+        "requests": _requests(api),
         "hourlyCost": round(sum(group["hourlyCost"] or 0 for group in groups), 6),
     }
+
+
+def _requests(api: "Client") -> list[Json]:
+    """The ProvisioningRequests that have not ended. None where they may not be listed."""
+    from stepwell.core.model.capacity_requests import ENDINGS
+    from stepwell.kube.errors import NotFound, Refused
+    from stepwell.manifests.kinds import Kind
+
+    try:
+        found = api.list(Kind.PROVISIONING_REQUEST)
+    except (NotFound, Refused):
+        return []
+    rows = []
+    for obj in found:
+        conditions = {each["type"]: each for each in obj.get("status", {}).get("conditions", ())}
+        if not any(conditions.get(ending, {}).get("status") == "True" for ending in ENDINGS):
+            answer = conditions.get("Provisioned", {})
+            state = {"True": "Provisioned", "False": "Waiting"}.get(
+                answer.get("status", ""), "Unanswered"
+            )
+            name = "{namespace}/{name}".format(**obj["metadata"])
+            rows.append({"request": name, "state": state, "message": answer.get("message", "")})
+    return rows
 
 
 def _leader(api: "Client") -> Json | None:
@@ -145,6 +169,9 @@ def _print(report: Json, now: float) -> None:
     if notes := _each_note_once(groups, now):
         say()
         print_table(["GROUP", "NOTE"], [(", ".join(names), note) for note, names in notes.items()])
+    if report["requests"]:
+        say()
+        print_table(["REQUEST", "STATE", "WHY"], [list(r.values()) for r in report["requests"]])
     if report["budgets"]:
         say()
         rows = [(b["name"], b["state"], b["waitingPods"] or 0, _use(b)) for b in report["budgets"]]

@@ -10,6 +10,7 @@ from stepwell.cli.output import Format, Output, fail, print_json, print_table, r
 
 if TYPE_CHECKING:
     from stepwell.admin.snapshot import Reading
+    from stepwell.core.model.plan import RequestVerdict
     from stepwell.core.model.pods import Pod
     from stepwell.core.why.nodes import NodeVerdict
     from stepwell.core.why.pods import PodVerdict, Waiting
@@ -26,7 +27,12 @@ _WORKLOADS = {
 }
 _KINDS = {
     spelling: kind
-    for kind, (short, _) in {"pod": ("po", ""), "node": ("no", ""), **_WORKLOADS}.items()
+    for kind, (short, _) in {
+        "pod": ("po", ""),
+        "node": ("no", ""),
+        "provisioningrequest": ("provreq", ""),
+        **_WORKLOADS,
+    }.items()
     for spelling in (kind, f"{kind}s", short)
 }
 
@@ -46,7 +52,7 @@ def why(
         list[str] | None,
         typer.Argument(
             metavar="[POD | NS/POD | KIND/NAME]",
-            help="KIND is pod, node, deploy, sts, ds, rs, job or rollout. "
+            help="KIND is pod, node, deploy, sts, ds, rs, job, rollout or provreq. "
             "With none, every workload that waits is listed.",
         ),
     ] = None,
@@ -70,7 +76,13 @@ def why(
         cluster = read_cluster(api)
         if subject is None:
             pending = cluster.snapshot.pending
-            _list(cluster, [p for p in pending if namespace in (None, p.shape.namespace)], output)
+            pods = [pod for pod in pending if namespace in (None, pod.shape.namespace)]
+            requests = [
+                r for r in _requests(cluster, namespace) if r.state in ("Waiting", "Ignored")
+            ]
+            _list(cluster, pods, requests, output)
+        elif subject.kind == "provisioningrequest":
+            _about_a_request(cluster, namespace or api.credentials.namespace, subject.name, output)
         else:
             _answer(api, cluster, subject, namespace, output)
 
@@ -145,18 +157,48 @@ def _waiting(cluster: "Reading", pods: list["Pod"]) -> list["Waiting"]:
     return why_waiting(cluster.snapshot, cluster.memory, pods, time.time()) if pods else []
 
 
-def _list(cluster: "Reading", pending: list["Pod"], output: Format) -> None:
+def _requests(cluster: "Reading", namespace: str | None) -> list["RequestVerdict"]:
+    from stepwell.core.why.requests import why_requests
+
+    verdicts = why_requests(cluster.snapshot, cluster.memory, time.time())
+    return [each for each in verdicts if namespace in (None, each.request.namespace)]
+
+
+def _list(
+    cluster: "Reading", pending: list["Pod"], requests: list["RequestVerdict"], output: Format
+) -> None:
     from msgspec import to_builtins
+
+    from stepwell.offline.report import request_to_json
 
     waiting = _waiting(cluster, pending)
     if output is Format.JSON:
-        print_json({"waiting": to_builtins(waiting)})
-    elif waiting:
+        print_json(
+            {"waiting": to_builtins(waiting), "requests": list(map(request_to_json, requests))}
+        )
+        return
+    if waiting:
         rows = [(each.workload, each.pods, each.oldest.message) for each in waiting]
         print_table(["WORKLOAD", "PODS", "THE OLDEST"], rows, right=["PODS"])
         remark(f"For each group's answer: stepwell why {waiting[0].oldest.pod}")
     else:
         say("No pod waits for a node.")
+    if requests:
+        say()
+        answers = [(each.request.full_name, each.state, each.message) for each in requests]
+        print_table(["REQUEST", "STATE", "WHY"], answers)
+
+
+def _about_a_request(cluster: "Reading", namespace: str, name: str, output: Format) -> None:
+    from stepwell.offline.report import request_to_json
+
+    verdict = next((v for v in _requests(cluster, namespace) if v.request.name == name), None)
+    if verdict is None:
+        fail(f"there is no ProvisioningRequest {namespace}/{name}")
+    if output is Format.JSON:
+        print_json(request_to_json(verdict))
+    else:
+        say(f"{verdict.request.full_name}: {verdict.state}: {verdict.message}.")
 
 
 def _about_a_workload(cluster: "Reading", replicas: list["Pod"], output: Format) -> None:

@@ -26,6 +26,7 @@ from stepwell.controller.metrics import Metrics
 from stepwell.controller.node_groups import NodeGroups
 from stepwell.controller.notices import Notices
 from stepwell.controller.ports import Kube, Workers
+from stepwell.controller.request_statuses import answer_requests
 from stepwell.controller.statuses import Statuses
 from stepwell.controller.tolerations import Tolerations, as_if_sent
 from stepwell.core.decide import decide
@@ -222,7 +223,8 @@ class Reconciler:
         tended = writes.nodes(others)
         finished = writes.rest(plan, recorded)
         self._events.post(plan.events, snapshot.pending)
-        return min(status_at, change_at, writes.next_at), marked and tended and finished
+        answer_at = answer_requests(self._context, plan.requests, now)
+        return min(status_at, change_at, writes.next_at, answer_at), marked and tended and finished
 
 
 def _opens_hold(change: NodeChange) -> bool:

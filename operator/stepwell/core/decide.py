@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from stepwell.core.actions.cloud import change_clouds
 from stepwell.core.actions.deletion_costs import deletion_costs
 from stepwell.core.actions.nodes import reconcile_nodes
+from stepwell.core.capacity_requests.verdicts import Verdicts, events_about
 from stepwell.core.consolidation.run import Consolidated, Consolidation
 from stepwell.core.disruption.drain import Drains
 from stepwell.core.disruption.forced import begin_forced, displaced_pods, stored_notices
@@ -34,6 +35,7 @@ from stepwell.core.scheduling.builder import NodeInfoBuilder
 from stepwell.core.scheduling.demand import classes
 from stepwell.core.scheduling.opening import open_for_demand
 from stepwell.core.state.fleet import Fleet
+from stepwell.core.translation import translated
 
 # After the API server has refused a toleration.
 _NO_HELD_TRADE_FOR = 24 * 3600
@@ -41,6 +43,7 @@ _NO_HELD_TRADE_FOR = 24 * 3600
 
 def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory]:
     """The same arguments always give the same answer."""
+    snapshot, memory = translated(snapshot, memory, now)
     options = snapshot.options
 
     # State, and the drains that nobody chose: their pods need nodes as pending ones do.
@@ -65,6 +68,7 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
         stranding.flag_purchase(ledger)
     holding = HoldPass(snapshot, fleet, ledger, demands).run()
     explained = explain(fleet, ledger, offerings, demands, unplaced, snapshot.local_volumes)
+    verdicts = Verdicts(snapshot, fleet, ledger, explained).of_all()
 
     # Disruption. Savings can wait a moment, so that pending pods never wait for them.
     dispose_of_unwanted(fleet, limits)
@@ -107,7 +111,8 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
         unplaced=explained.unplaced_rows(),
         planned=explained.planned_rows(),
         displaced=displaced,
-        events=events.of_pass(fleet, demands, explained),
+        events=[*events.of_pass(fleet, demands, explained), *events_about(verdicts)],
+        requests=verdicts,
         groups=status.group_reports(fleet, explained, limits, replaced.overdue, advice, options),
         budgets=status.budget_reports(snapshot.budgets, fleet, explained),
         solver_failure=ledger.solver_failure,

@@ -95,15 +95,3 @@ def _share(value: int | str | None, name: str) -> Share | None:
     if isinstance(value, str) and re.fullmatch(r"[0-9]{1,3}%", value):
         return Share(int(value[:-1]), percent=True)
     raise BadObject(f"spec.{name}: {wrong_type(value, 'a number of pods or a percentage')}")
-
-
-class _GangSpec(Wire):
-    min_member: Int32 = 1
-
-
-class _PodGroup(Wire):
-    spec: _GangSpec = field(default_factory=_GangSpec)
-
-
-def read_min_member(source: Source) -> int:
-    return decode(source, _PodGroup).spec.min_member

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from stepwell.core.model.devices import Device
 from stepwell.core.model.groups import (
     Group,
     NodeBudget,
@@ -20,6 +21,7 @@ from stepwell.manifests import schema
 from stepwell.manifests.errors import BadObject
 from stepwell.manifests.fields import check_word, seconds, seconds_or_never, share
 from stepwell.manifests.quantity import parse_quantity
+from stepwell.manifests.resource_slices import read_device
 from stepwell.manifests.selectors import equal_to
 from stepwell.manifests.validation import read_spec
 from stepwell.manifests.wire import Meta, Object, decode
@@ -189,12 +191,19 @@ def _settings(node: schema.NodeSpec) -> NodeSettings:
         taints=_taints(node.taints),
         startup_taints=_taints(node.startup_taints),
         allocatable=_resources(node.allocatable),
+        devices=tuple(device for each in node.devices for device in _devices(each)),
         gpu_replicas=gpu.replicas if gpu else 1,
         slots_per_gpu=gpu.slots_per_gpu if gpu else None,
         encoder_slots_per_gpu=gpu.encoder_slots_per_gpu if gpu else None,
         cpu_rate=rates.cpu if rates else None,
         memory_rate=rates.memory if rates else None,
     )
+
+
+def _devices(spec: schema.DeviceSpec) -> list[Device]:
+    return [
+        read_device(spec.driver, spec.model_dump(by_alias=True, exclude_none=True))
+    ] * spec.count
 
 
 def _cloud(meta: Meta, spec: schema.NodeGroupSpec) -> GroupSpec:

@@ -14,12 +14,16 @@ from typing import Any, NamedTuple
 import structlog
 from msgspec.structs import replace
 
+from stepwell.core.model.capacity_requests import PodSet, ProvisioningRequest
+from stepwell.core.model.devices import Dra
 from stepwell.core.model.nodes import Marks, Node
 from stepwell.core.model.pods import DaemonSet, Pod, PodDisruptionBudget
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.model.volumes import LocalVolume
 from stepwell.manifests import (
     admission,
+    device_claims,
+    device_selectors,
     disruption,
     mounts,
     pods,
@@ -28,30 +32,26 @@ from stepwell.manifests import (
     templates,
     updates,
 )
+from stepwell.manifests.capacity_requests import RequestObject, read_request
 from stepwell.manifests.errors import BadObject, within
 from stepwell.manifests.groups import BudgetObject, GroupObject, read_budget, read_group
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.nodes import read_node, unreadable_node
+from stepwell.manifests.pod_groups import read_pod_group
 from stepwell.manifests.pod_store import Entry, PodStore
 from stepwell.manifests.pod_wire import PodObject
 from stepwell.manifests.provenance import API_SERVER, Provenance
+from stepwell.manifests.resource_slices import read_slice
 from stepwell.manifests.typos import check_pod
 from stepwell.manifests.wire import Meta, Object, Source, as_mapping, decode, identify
 
 log = structlog.get_logger()
 
-_GANGS = (Kind.POD_GROUP, Kind.VOLCANO_POD_GROUP)
+_GANGS = (Kind.VOLCANO_POD_GROUP, Kind.POD_GROUP, Kind.ALPHA_POD_GROUP, Kind.BETA_POD_GROUP)
+_DEVICE_CLAIMS = (Kind.DEVICE_CLASS, Kind.RESOURCE_CLAIM, Kind.RESOURCE_CLAIM_TEMPLATE)
 _ADMISSION = (Kind.LIMIT_RANGE, Kind.PRIORITY_CLASS, Kind.RUNTIME_CLASS)
-_NAMESPACED = (
-    Kind.LIMIT_RANGE,
-    Kind.CLAIM,
-    Kind.DAEMON_SET,
-    Kind.DEPLOYMENT,
-    Kind.DISRUPTION_BUDGET,
-    Kind.UPDATE_INFO,
-    *_GANGS,
-)
-_WRITTEN = (Kind.NODE_GROUP, Kind.NODE_BUDGET, Kind.NODE)  # and pods: only these have replies
+# Only these and pods have replies.
+_WRITTEN = (Kind.NODE_GROUP, Kind.NODE_BUDGET, Kind.NODE, Kind.PROVISIONING_REQUEST)
 _REMEMBERED_DELETIONS = 8192
 _NO_MARKS = Marks()
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
@@ -80,6 +80,7 @@ class Inventory:
         self._reader = pods.PodReader(
             admission.Admission(*(values[kind] for kind in _ADMISSION)),
             mounts.Storage(values[Kind.CLAIM], values[Kind.VOLUME], values[Kind.STORAGE_CLASS]),
+            device_claims.DeviceClaims(*(values[kind] for kind in _DEVICE_CLAIMS)),
             provenance,
         )
         self._pods = PodStore(self._reader)
@@ -195,6 +196,10 @@ class Inventory:
         with self._lock:
             return self._sorted(Kind.NODE_BUDGET)
 
+    def request(self, full_name: str) -> RequestObject | None:
+        with self._lock:
+            return self._values[Kind.PROVISIONING_REQUEST].get(full_name)
+
     def node(self, name: str) -> Node | None:
         with self._lock:
             self._settle()
@@ -220,6 +225,7 @@ class Inventory:
                 found = filter(None, self._sorted(Kind.DAEMON_SET).values())
                 self._daemon_sets = tuple(map(self._reader.daemon_set, found))
             self._settle()
+            gangs = {key: each for kind in _GANGS for key, each in self._sorted(kind).items()}
             return Snapshot(
                 groups=tuple(o.group for o in self._sorted(Kind.NODE_GROUP).values() if o.group),
                 budgets=tuple(
@@ -232,9 +238,33 @@ class Inventory:
                 disruption_budgets=self._disruption_budgets(),
                 local_volumes=self._lasting_local_volumes(),
                 namespaces=self._namespaces(),
-                gangs=self._sorted(Kind.VOLCANO_POD_GROUP) | self._sorted(Kind.POD_GROUP),
+                gangs={key: each.min_member for key, each in gangs.items()},
+                gang_topologies={
+                    key: each.topology for key, each in gangs.items() if each.topology
+                },
+                requests=tuple(
+                    map(self._with_pods, self._sorted(Kind.PROVISIONING_REQUEST).values())
+                ),
+                dra=self._dra(),
                 node_updates=tuple(self._sorted(Kind.UPDATE_INFO).values()),
             )
+
+    def _with_pods(self, obj: RequestObject) -> ProvisioningRequest:
+        def with_pod(pod_set: PodSet) -> PodSet:
+            key = f"{obj.request.namespace}/{pod_set.template}"
+            if (template := self._values[Kind.POD_TEMPLATE].get(key)) is None:
+                return pod_set
+            return pod_set._replace(pod=self._pods.read(template, replicas=pod_set.pods).pod)
+
+        return replace(obj.request, pod_sets=tuple(map(with_pod, obj.request.pod_sets)))
+
+    def _dra(self) -> Dra | None:
+        classes, slices = self._sorted(Kind.DEVICE_CLASS), self._sorted(Kind.RESOURCE_SLICE)
+        if not (classes or slices):
+            return None
+        claims = self._values[Kind.RESOURCE_CLAIM].values()
+        allocated = frozenset(device for claim in claims for device in claim.devices)
+        return Dra(classes, tuple(slices.values()), allocated, device_selectors.evaluate)
 
     def _put_pod(self, source: Source) -> bool:
         try:
@@ -320,6 +350,9 @@ class Inventory:
             return self._pods.invalidate(mounts.CLASSES)
         if kind in _ADMISSION:
             self._pods.invalidate(pods.ADMISSION)
+        if kind in _DEVICE_CLAIMS:
+            self._daemon_sets = None
+            self._pods.invalidate(device_claims.dependency(kind, key))
         return True
 
     def _note_if_local(self, name: str) -> bool:
@@ -396,8 +429,13 @@ def _readers(provenance: Provenance) -> dict[Kind, Callable[[Source], Any]]:
             disruption.read_disruption_budget, has_status=provenance.has_status
         ),
         Kind.DEPLOYMENT: surge.read_deployment,
-        Kind.POD_GROUP: disruption.read_min_member,
-        Kind.VOLCANO_POD_GROUP: disruption.read_min_member,
+        **dict.fromkeys(_GANGS, read_pod_group),
+        Kind.DEVICE_CLASS: device_claims.read_class,
+        Kind.RESOURCE_CLAIM: device_claims.read_claim,
+        Kind.RESOURCE_CLAIM_TEMPLATE: device_claims.read_template,
+        Kind.RESOURCE_SLICE: read_slice,
+        Kind.PROVISIONING_REQUEST: read_request,
+        Kind.POD_TEMPLATE: partial(templates.read_pod_template, strict=provenance.strict),
         Kind.UPDATE_INFO: updates.read_update_info,
         Kind.LIMIT_RANGE: admission.read_limit_range,
         Kind.PRIORITY_CLASS: admission.read_priority_class,
@@ -419,7 +457,7 @@ def _stand_in(kind: Kind, obj: Source, meta: Meta) -> Node | PodDisruptionBudget
 
 
 def _key(kind: Kind, meta: Meta) -> str:
-    return f"{meta.namespace}/{meta.name}" if kind in (Kind.POD, *_NAMESPACED) else meta.name
+    return f"{meta.namespace}/{meta.name}" if kind.namespaced else meta.name
 
 
 def _require_name(meta: Meta) -> None:

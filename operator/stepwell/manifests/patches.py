@@ -2,6 +2,7 @@
 
 from hashlib import blake2b
 
+from stepwell.core.model.capacity_requests import ProvisioningRequest
 from stepwell.core.model.groups import Group
 from stepwell.core.model.nodes import HOLD_TAINT, Node, is_own_taint
 from stepwell.core.model.plan import DeletionCost, Event, NodeChange, Publish, Tolerate
@@ -14,6 +15,12 @@ from stepwell.manifests.wire import Json, rfc3339
 from stepwell_providers.values import Taint
 
 _LONGEST_MESSAGE = 1024  # bytes, in an Event
+_SUBJECTS = {
+    Pod: Kind.POD,
+    Node: Kind.NODE,
+    Group: Kind.NODE_GROUP,
+    ProvisioningRequest: Kind.PROVISIONING_REQUEST,
+}
 
 
 def node_patch(change: NodeChange) -> Json:
@@ -103,8 +110,9 @@ def event_body(event: Event, now: float, instance: str) -> Json:
     }
 
 
-def _reference(subject: Pod | Node | Group) -> Json:
-    kind = {Pod: Kind.POD, Node: Kind.NODE, Group: Kind.NODE_GROUP}[type(subject)]
-    place = {"namespace": subject.shape.namespace} if isinstance(subject, Pod) else {}
+def _reference(subject: Pod | Node | Group | ProvisioningRequest) -> Json:
+    kind = _SUBJECTS[type(subject)]
+    owner = subject.shape if isinstance(subject, Pod) else subject
+    place = {} if isinstance(owner, Node | Group) else {"namespace": owner.namespace}
     identity = {"name": subject.name, "uid": subject.uid}
     return {"apiVersion": kind.api_version, "kind": kind.kind, **place, **identity}

@@ -125,6 +125,16 @@ class Volume(Wire):
     gce_persistent_disk: Wire | None = None
 
 
+class PodResourceClaim(Wire):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
+class SchedulingGroup(Wire):
+    pod_group_name: str = ""
+
+
 class PodSpec(Wire):
     """`os` is not here: the kubelet checks it, but kube-scheduler goes by the selectors alone."""
 
@@ -144,9 +154,9 @@ class PodSpec(Wire):
     priority_class_name: str = ""
     runtime_class_name: str = ""
     scheduling_gates: tuple[Wire, ...] = ()
-    resource_claims: tuple[Wire, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     workload_ref: Wire | None = None  # Kubernetes 1.35's name for the next
-    scheduling_group: Wire | None = None
+    scheduling_group: SchedulingGroup | None = None
 
 
 class Holdings(Wire):
@@ -166,6 +176,7 @@ class PodStatus(Holdings):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
 
 
 class PodObject(Object):

@@ -12,6 +12,7 @@ from stepwell.core.model.resources import PODS
 from stepwell.core.model.selectors import NODE_NAME, Labels, Selector
 from stepwell.manifests import surge
 from stepwell.manifests.admission import NODE_CRITICAL, Admission, as_daemon
+from stepwell.manifests.device_claims import NO_CLAIMS, DeviceClaims, PodClaims
 from stepwell.manifests.fields import seconds
 from stepwell.manifests.mounts import NO_MOUNTS, Mounters, Storage, mounted_claims
 from stepwell.manifests.pod_wire import PodObject, PodSpec
@@ -31,9 +32,12 @@ KARPENTER_OPT_OUT = "karpenter.sh/do-not-disrupt"
 _MIRROR = "kubernetes.io/config.mirror"
 _GANG_LABEL = "scheduling.x-k8s.io/pod-group"
 _VOLCANO, _VOLCANO_OLD = "scheduling.volcano.sh/group-name", "scheduling.k8s.io/group-name"
+_CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
+_CONSUMES_OLD = "cluster-autoscaler.kubernetes.io/consume-provisioning-request"
 ANNOTATIONS = frozenset(
     {DO_NOT_DISRUPT, PREFER, DELETION_COST, OUR_DELETION_COST, surge.SURGE, surge.STORED_HASH}
     | {_SAFE_TO_EVICT, _SAFE_VOLUMES, _DAEMON, KARPENTER_OPT_OUT, _MIRROR, _VOLCANO, _VOLCANO_OLD}
+    | {_CONSUMES, _CONSUMES_OLD}
 )
 
 # These would give each replica a shape of its own, so they count only once something selects
@@ -54,7 +58,7 @@ _PLUGIN_FOLDERS = (
     "/var/lib/kubelet/device-plugins",
 )
 
-# What `PodReader.pod` may say that it read, besides storage objects.
+# What `PodReader.pod` may say that it read, besides storage and DRA objects.
 ADMISSION, ORDINALS = "admission", "ordinal labels"
 
 
@@ -70,7 +74,10 @@ class _Status(Struct, gc=False):
 
 
 class PodReader:
-    def __init__(self, admission: Admission, storage: Storage, provenance: Provenance) -> None:
+    def __init__(
+        self, admission: Admission, storage: Storage, devices: DeviceClaims, provenance: Provenance
+    ) -> None:
+        self._devices = devices
         self._admission = admission
         self._storage = storage
         self._provenance = provenance
@@ -182,13 +189,17 @@ class PodReader:
         recipe = Recipe(
             namespace=meta.namespace,
             labels=meta.labels,
-            spec=replace(spec, volumes=(), tolerations=tolerations, scheduling_gates=()),
+            spec=replace(
+                spec, volumes=(), tolerations=tolerations, scheduling_gates=(), resource_claims=()
+            ),
             admitted=admitted,
             default_requests={} if admitted else self._admission.default_requests(meta.namespace),
             resize=resize_of(obj),
             mounts=self._storage.mounts(obj, read, mounters) if _has_disks(spec) else NO_MOUNTS,
             prefer=notes.get(PREFER, ""),
-            gang=meta.labels.get(_GANG_LABEL) or notes.get(_VOLCANO_OLD) or notes.get(_VOLCANO, ""),
+            gang=_gang(obj),
+            devices=self._device_claims(obj, read) if spec.resource_claims else NO_CLAIMS,
+            consumes=notes.get(_CONSUMES) or notes.get(_CONSUMES_OLD, ""),
         )
         if not self.ignored_labels.isdisjoint(meta.labels):
             read.append(ORDINALS)
@@ -197,6 +208,9 @@ class PodReader:
         if shape.affinity or shape.anti_affinity or shape.spread:
             self.notice(pod_selectors(shape))
         return shape
+
+    def _device_claims(self, obj: PodObject, read: list[str]) -> PodClaims:
+        return self._devices.claims_of(obj, read, is_bound=bool(obj.spec.node_name))
 
     def _without_ordinals(self, labels: Labels, spec: PodSpec) -> Labels:
         """A label that the pod's own terms take their value from is selected on too."""
@@ -228,6 +242,12 @@ def unreadable_pod(source: Source, meta: Meta, why: str) -> Pod:
 def is_true(annotation: str) -> bool:
     """For an opt-out, where a capital letter must not cost the user a pod."""
     return annotation.lower() == "true"
+
+
+def _gang(obj: PodObject) -> str:
+    meta, own = obj.metadata, obj.spec.scheduling_group
+    by_volcano = meta.annotations.get(_VOLCANO_OLD) or meta.annotations.get(_VOLCANO, "")
+    return (own and own.pod_group_name) or meta.labels.get(_GANG_LABEL) or by_volcano
 
 
 def _has_opted_out(notes: Labels) -> bool:

@@ -19,6 +19,7 @@ from stepwell.manifests.fields import (
     LabelMap,
     LabelValue,
     PositiveDuration,
+    Quantity,
     Rate,
     ResourceList,
     Tag,
@@ -61,6 +62,43 @@ class OvercommitSpec(Model):
     """Allocatable memory times this rate is published on nodes as stepwell.dev/memory-mib."""
 
 
+class AttributeSpec(Model):
+    model_config = enforced(one_of("string", "int", "bool", "version"))
+
+    string: Annotated[str, Field(max_length=64)] | None = None
+    """Text."""
+    whole: Integer | None = Field(None, alias="int")
+    """A whole number."""
+    flag: bool | None = Field(None, alias="bool")
+    """True or false."""
+    version: Annotated[str, Field(max_length=64, pattern=r"^[0-9]+\.[0-9]+\.[0-9]+")] | None = None
+    """A semantic version, such as 7.5.0."""
+
+    @model_validator(mode="after")
+    def _has_one_value(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("set exactly one of string, int, bool and version")
+        return self
+
+
+class CapacitySpec(Model):
+    value: Quantity
+    """How much each device has."""
+
+
+class DeviceSpec(Model):
+    driver: Name
+    """The DRA driver's name, such as gpu.nvidia.com."""
+    count: Annotated[int, Field(ge=1, le=128)] = 1
+    """How many such devices a node has."""
+    attributes: Annotated[dict[Key, AttributeSpec], Field(max_length=32)] = Field(
+        default_factory=dict
+    )
+    """As in a ResourceSlice."""
+    capacity: Annotated[dict[Key, CapacitySpec], Field(max_length=32)] = Field(default_factory=dict)
+    """As in a ResourceSlice."""
+
+
 class NodeSpec(Model):
     labels: LabelMap = Field(default_factory=dict)
     """Labels to put on the group's nodes. Keys under kubernetes.io only describe the nodes."""
@@ -72,6 +110,8 @@ class NodeSpec(Model):
     """Taints that something removes once a node is usable. Pods need not tolerate them."""
     allocatable: ResourceList = Field(default_factory=dict)
     """Replaces the predicted size of a node, resource by resource. It never changes a node."""
+    devices: Annotated[tuple[DeviceSpec, ...], Field(max_length=64)] = ()
+    """What DRA drivers will publish on each node. It replaces the prediction."""
     gpu: GpuSpec | None = None
     """How the nodes' GPUs are attached and shared."""
     overcommit: OvercommitSpec | None = None

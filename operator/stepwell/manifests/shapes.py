@@ -13,6 +13,7 @@ from stepwell.core.model.pods import HostPort, Placement, Pod, PodTerm, Shape, S
 from stepwell.core.model.selectors import Alternatives, Labels, Requirement, Selector, Toleration
 from stepwell.manifests import pod_wire as wire
 from stepwell.manifests import selectors
+from stepwell.manifests.device_claims import PodClaims
 from stepwell.manifests.mounts import Mounts
 from stepwell.manifests.requests import Millis, Resize, pod_requests
 from stepwell_providers.values import ATTACHMENTS
@@ -34,6 +35,8 @@ class Recipe(Struct, array_like=True, gc=False):
     mounts: Mounts
     prefer: str
     gang: str
+    devices: PodClaims
+    consumes: str
 
 
 class Pool:
@@ -86,7 +89,9 @@ def make_shape(recipe: Recipe) -> Shape:
         requests=requests,
         labels=recipe.labels,
         placement=Placement(
-            tuple(_node_terms(spec)), recipe.mounts.where, tuple(sorted(tolerations))
+            (*_node_terms(spec), *recipe.devices.where),
+            recipe.mounts.where,
+            tuple(sorted(tolerations)),
         ),
         host_ports=tuple(sorted(set(_host_ports(spec)))),
         affinity=_pod_terms(affinity.pod_affinity, recipe),
@@ -100,8 +105,11 @@ def make_shape(recipe: Recipe) -> Shape:
         prefer=tuple(dict.fromkeys(preferred)),
         gang=recipe.gang and f"{recipe.namespace}/{recipe.gang}",
         shared_volumes=recipe.mounts.shared,
+        device_claims=recipe.devices.claims,
+        consumes=recipe.consumes and f"{recipe.namespace}/{recipe.consumes}",
     )
-    return replace(shape, unjudgeable=_unknown_feature(spec, shape) or recipe.mounts.problem)
+    problem = _unknown_feature(spec, shape) or recipe.mounts.problem or recipe.devices.problem
+    return replace(shape, unjudgeable=problem)
 
 
 def pod_selectors(shape: Shape) -> Iterator[Selector]:
@@ -169,10 +177,8 @@ def _by_keys(keys: Iterable[str], operator: str, labels: Labels) -> list[Require
 
 
 def _unknown_feature(spec: wire.PodSpec, shape: Shape) -> str:
-    if spec.resource_claims:
-        return "it has a device claim, and Stepwell cannot tell which nodes would satisfy it"
-    if spec.workload_ref or spec.scheduling_group:
-        return "it is in a Kubernetes Workload or PodGroup, whose policy Stepwell does not read"
+    if spec.workload_ref:
+        return "it is in a Kubernetes Workload, whose policy Stepwell does not read"
     placement, unknown = shape.placement, "which Stepwell does not know"
     every = [
         *(term for terms in placement.nodes + placement.volumes for term in terms),

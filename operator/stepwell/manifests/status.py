@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from stepwell.core.model.memory import Backoff, GroupMemory, OpenOrder, Promise
 from stepwell.core.model.plan import BudgetReport, Condition, GroupReport
+from stepwell.core.model.resources import SUBSET
 from stepwell.core.model.risk import risks_of
 from stepwell.core.model.templates import Template
 from stepwell.manifests import status_schema as schema
@@ -159,7 +160,7 @@ def _conditions(
 
 def _template(template: Template) -> schema.TemplateStatus:
     return schema.TemplateStatus(
-        allocatable=format_list(template.allocatable),
+        allocatable=format_list({k: n for k, n in template.allocatable.items() if SUBSET not in k}),
         labels=dict(template.labels),
         taints=[schema.TaintStatus(**taint_body(taint)) for taint in template.taints] or None,
     )

@@ -31,18 +31,35 @@ class _DaemonSet(Object, kw_only=True):
     spec: _DaemonSetSpec
 
 
+class _PodTemplate(Object, kw_only=True):
+    template: PodObject
+
+
 def read_daemon_set(source: Source, *, strict: bool) -> PodObject | None:
     """Its template, checked now because it is shaped later. None if it is being deleted."""
     found = decode(source, _DaemonSet)
     meta, template = found.metadata, found.spec.template
     with within("spec.template"):
-        if strict:
-            check_pod(as_mapping(source)["spec"]["template"])
-        pod_requests(template.spec, {})
-        check_claim_templates(template.spec)
+        _check(template, as_mapping(source)["spec"]["template"] if strict else None)
     if meta.deletion_timestamp:
         return None
     return _instance(template, meta.namespace or "default", meta.name, meta.name)
+
+
+def read_pod_template(source: Source, *, strict: bool) -> PodObject:
+    """Checked now because it is shaped later."""
+    found = decode(source, _PodTemplate)
+    with within("template"):
+        _check(found.template, as_mapping(source)["template"] if strict else None)
+    meta = found.metadata
+    return _instance(found.template, meta.namespace or "default", meta.name, meta.name)
+
+
+def _check(template: PodObject, as_written: Mapping[str, Any] | None) -> None:
+    if as_written is not None:
+        check_pod(as_written)
+    pod_requests(template.spec, {})
+    check_claim_templates(template.spec)
 
 
 def check_count(count: object, so_far: int) -> None:

@@ -67,6 +67,8 @@ def describe_group(body: Mapping[str, Any], members: Sequence[Node] = ()) -> Des
     memory = GroupMemory(
         backoffs=stored.backoffs,
         learned=stored.learned,
+        devices=stored.devices,
+        no_devices=stored.no_devices,
         had_node=stored.had_node,
         interruptions=stored.interruptions,
     )

@@ -11,11 +11,6 @@ WORKLOADS = {"Deployment": "apps/v1", "ReplicaSet": "apps/v1", "StatefulSet": "a
 WORKLOADS |= {"Job": "batch/v1"}
 
 _OURS = (Kind.NODE_GROUP, Kind.NODE_BUDGET)
-_CLUSTER_SCOPED = {
-    *_OURS,
-    *(Kind.NODE, Kind.NAMESPACE, Kind.VOLUME, Kind.STORAGE_CLASS, Kind.CSI_NODE),
-    *(Kind.PRIORITY_CLASS, Kind.RUNTIME_CLASS),
-}
 _TYPES: list[tuple[str, str, Kind | None]] = [
     *((kind.api_version, kind.kind, kind) for kind in WATCHED),
     *((api_version, name, None) for name, api_version in WORKLOADS.items()),
@@ -39,7 +34,7 @@ def relevant(manifests: Iterable[Manifest]) -> Iterator[tuple[Kind | None, Manif
             raise manifest.error(f"apiVersion: expected {Kind.NODE_GROUP.api_version}")
         if not manifest.name:
             manifest = _with_generated_name(manifest, len(seen))
-        identity = (*key, "" if kind in _CLUSTER_SCOPED else manifest.namespace, manifest.name)
+        identity = (*key, "" if kind and not kind.namespaced else manifest.namespace, manifest.name)
         if identity in seen:
             raise manifest.error(f"metadata.name: duplicate name, first at {seen[identity]}")
         seen[identity] = manifest.source

@@ -3,7 +3,7 @@
 from typing import Any
 
 from stepwell.core.model.nodes import GROUP_LABEL
-from stepwell.core.model.plan import Plan
+from stepwell.core.model.plan import Plan, RequestVerdict
 from stepwell.core.model.pods import Pod
 from stepwell.core.model.prices import caveat
 from stepwell.core.model.snapshot import Snapshot
@@ -37,7 +37,16 @@ def to_json(plan: Plan) -> dict[str, Any]:
             for each in plan.unplaced
         ],
         "hourlyCost": _dollars(sum(row["hourlyCost"] or 0.0 for row in scale_up)),
+        **({"requests": list(map(request_to_json, plan.requests))} if plan.requests else {}),
         **failure,
+    }
+
+
+def request_to_json(verdict: RequestVerdict) -> dict[str, str]:
+    return {
+        "request": verdict.request.full_name,
+        "state": verdict.state,
+        "message": verdict.message,
     }
 
 

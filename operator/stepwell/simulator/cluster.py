@@ -9,6 +9,7 @@ from stepwell.core.model.pods import Shape
 from stepwell.core.model.resources import PODS, Resources
 from stepwell.core.model.selectors import Labels, Toleration
 from stepwell.manifests.admission import Admission
+from stepwell.manifests.device_claims import DeviceClaims
 from stepwell.manifests.mounts import Mounters, Storage
 from stepwell.manifests.pod_wire import PodObject
 from stepwell.manifests.pods import PodReader
@@ -49,7 +50,9 @@ class SimWorkload:
     interruptions: int = 0
 
     def __post_init__(self) -> None:
-        reader = PodReader(Admission({}, {}, {}), Storage({}, {}, {}), API_SERVER)
+        reader = PodReader(
+            Admission({}, {}, {}), Storage({}, {}, {}), DeviceClaims({}, {}, {}), API_SERVER
+        )
         obj = decode(self.template, PodObject)
         self.shape = reader.pod(obj, [], Mounters(), template=False).shape
 

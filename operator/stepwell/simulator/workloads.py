@@ -8,9 +8,10 @@ from random import Random
 from stepwell.core.model.pods import DaemonSet, Shape
 from stepwell.core.model.selectors import Toleration, matches, untolerated
 from stepwell.kube.errors import BudgetExhausted, Conflict
-from stepwell.manifests.disruption import BudgetRule, read_disruption_budget, read_min_member
+from stepwell.manifests.disruption import BudgetRule, read_disruption_budget
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.nodes import read_node
+from stepwell.manifests.pod_groups import read_pod_group
 from stepwell.manifests.wire import Json, rfc3339
 from stepwell.simulator.api_server import ApiServer
 from stepwell.simulator.clock import Alarm, VirtualClock
@@ -102,7 +103,9 @@ class SimWorkloads:
             assert isinstance(rule, BudgetRule)
             self.budgets.append(rule)
         elif kind in (Kind.POD_GROUP, Kind.VOLCANO_POD_GROUP) and new:
-            self.gangs["{namespace}/{name}".format(**new["metadata"])] = read_min_member(new)
+            self.gangs["{namespace}/{name}".format(**new["metadata"])] = read_pod_group(
+                new
+            ).min_member
 
     def _nudge(self) -> None:
         if self.pending or self.daemons:

@@ -24,11 +24,8 @@ from stepwell.simulator.values import Conditions, Objects
 from stepwell.simulator.workloads import SimWorkloads
 
 # A simulation starts with no node, pod or volume, whatever the files hold.
-_CLUSTER_SCOPED = (
-    *(Kind.NODE_GROUP, Kind.NODE_BUDGET, Kind.NAMESPACE),
-    *(Kind.PRIORITY_CLASS, Kind.RUNTIME_CLASS),
-)
-_NAMESPACED = (
+_LOADED = (
+    *(Kind.NODE_GROUP, Kind.NODE_BUDGET, Kind.NAMESPACE, Kind.PRIORITY_CLASS, Kind.RUNTIME_CLASS),
     *(Kind.DAEMON_SET, Kind.DISRUPTION_BUDGET, Kind.LIMIT_RANGE),
     *(Kind.POD_GROUP, Kind.VOLCANO_POD_GROUP),
 )
@@ -54,11 +51,11 @@ class World:
     def _load(self, objects: Objects) -> None:
         checked = Inventory(FILES)
         for kind, body in objects:
-            if kind not in (*_CLUSTER_SCOPED, *_NAMESPACED):
+            if kind not in _LOADED:
                 continue
             given = body.get("metadata") or {}
             metadata = {k: given[k] for k in ("name", "labels", "annotations") if given.get(k)}
-            if kind in _NAMESPACED:
+            if kind.namespaced:
                 metadata["namespace"] = given.get("namespace") or "default"
             try:
                 checked.put(kind, body)

@@ -59,12 +59,7 @@ class Devices(NamedTuple):
 def predict(machine: MachineType, labels: Mapping[str, str]) -> Devices:
     resources, degraded = {_DISKS: _disk_limit(machine)}, []
     for resource, count in ((_GPU, machine.gpus), (_TPU, machine.tpus)):
-        if count and labels.get(_DRA_LABELS[resource]) == "true":
-            degraded.append(
-                f"its nodes offer their devices through DRA ({_DRA_LABELS[resource]}), which "
-                f"Stepwell does not count, so it buys none for a pod that asks for {resource}"
-            )
-        elif count:
+        if count and labels.get(_DRA_LABELS[resource]) != "true":
             resources[resource] = count
     if _GPU in resources:
         try:

@@ -78,11 +78,11 @@ def test_sharing_that_cannot_be_read_counts_whole_gpus_and_says_so(gcp, labels):
         ("ct5lp-hightpu-4t", "tpu-dra-driver", "google.com/tpu"),
     ],
 )
-def test_devices_claimed_through_dra_are_not_predicted_and_it_says_so(gcp, name, label, resource):
+def test_devices_claimed_through_dra_are_no_extended_resource(gcp, name, label, resource):
     group = gcp.adopt("web", name, kind="pool", labels={GKE + label: "true"})
     assert_just_under(group.allocatable, launched(gcp, group))
     assert resource not in group.allocatable
-    assert "DRA" in group.degraded[0]
+    assert group.gpus == (resource == GPU)
 
 
 def test_huge_pages_come_out_of_the_memory(gcp):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import reduce
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from stepwell.core.assessment import bills
 from stepwell.core.assessment.obstructions import Lift, find_obstructions
@@ -25,6 +25,7 @@ from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.settling.rounds import Settled, settle, without_pace
 from stepwell.core.state.fleet import Fleet
 from stepwell.core.state.group_state import GroupState
+from stepwell.core.translation import translated
 from stepwell_providers.values import CapacityType
 
 _SETTLING = 0.6  # about this share of the work. Pricing the blockers is the rest
@@ -34,12 +35,10 @@ def assess(
     snapshot: Snapshot, memory: Memory, now: float, tell: Callable[[float], None] = lambda _: None
 ) -> Assessed:
     """`tell` is called with a rough share of the work that is done."""
-    snapshot, memory = without_pace(snapshot, memory)
+    snapshot, memory = without_pace(*translated(replace(snapshot, requests=()), memory, now))
     today = Fleet(snapshot, memory, now)
-    if (
-        len({state.template.labels.get(ARCH) for state in today.groups.values() if state.template})
-        > 1
-    ):
+    templates = filter(None, (state.template for state in today.groups.values()))
+    if len({template.labels.get(ARCH) for template in templates}) > 1:
         snapshot = on_their_architecture(snapshot)
     rested = settle(snapshot, memory, now, lambda rounds: tell(_SETTLING * rounds / (rounds + 3)))
     at_rest = Fleet(rested.snapshot, rested.memory, now)

@@ -9,7 +9,7 @@ from stepwell.core.model.groups import Group
 from stepwell.core.model.learning import hardware
 from stepwell.core.model.node_settings import own_labels
 from stepwell.core.model.nodes import Node
-from stepwell.core.model.templates import Template, unexpected_taint
+from stepwell.core.model.templates import Template, unexpected_taint, uses_dra
 from stepwell_providers.values import Description
 
 # Machines of one type differ a little, by their kernels and firmware.
@@ -20,7 +20,11 @@ def mismatch(group: Group, template: Template, node: Node) -> Mismatch | None:
     """The first difference that learning from real nodes cannot mend."""
     for name, expected in template.allocatable.items():
         shown = node.allocatable.get(name, 0)
-        if _is_promised(name, group) and shown < expected:
+        if (
+            _is_promised(name, group)
+            and shown < expected
+            and (shown or name != r.GPU or not uses_dra(node))
+        ):
             return mismatches.TooLittle(node.name, name, shown, expected)
     if node.allocatable.get(r.GPU, 0) % group.node.gpu_replicas:
         return mismatches.GpusNotShared(node.name, group.node.gpu_replicas)

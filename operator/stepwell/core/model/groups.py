@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from stepwell.core.model.devices import Device
 from stepwell.core.model.resources import Resources
 from stepwell.core.model.selectors import Labels, Selector
 from stepwell_providers.values import Taint
@@ -16,6 +17,7 @@ class NodeSettings(Struct, frozen=True):
     taints: tuple[Taint, ...] = ()
     startup_taints: tuple[Taint, ...] = ()
     allocatable: Resources = {}
+    devices: tuple[Device, ...] = ()
     gpu_replicas: int = 1
     slots_per_gpu: int | None = None
     encoder_slots_per_gpu: int | None = None

@@ -107,8 +107,12 @@ def shown_per_gpu(description: Description) -> int:
 
 
 def hardware(resources: Resources) -> dict[str, int]:
-    """Without zeros, and what Stepwell itself publishes."""
-    return {name: n for name, n in resources.items() if n and name not in r.PUBLISHED}
+    """Without zeros, and what Stepwell itself publishes or makes up."""
+    return {
+        name: n
+        for name, n in resources.items()
+        if n and not (name in r.PUBLISHED or r.is_device(name))
+    }
 
 
 def _revision(group: Group, description: Description) -> str:

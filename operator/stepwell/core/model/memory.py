@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from stepwell.core.model.causes.blockers import Blocker, Overdue
+from stepwell.core.model.devices import Device
 from stepwell.core.model.memo import Memo
 from stepwell.core.model.resources import Resources
 from stepwell.core.model.search import Search
@@ -86,6 +87,14 @@ class Learned(Struct, frozen=True, rename="camel", omit_defaults=True):
     static_pods: Resources | None = None  # what they request in all; None until it is known
 
 
+class NoDevices(Struct, frozen=True, rename="camel"):
+    """A node of the group never published the devices that were expected of it."""
+
+    node: str
+    until: float  # when the group may be tried again
+    revision: str  # of its description and its spec: a change to either gets a new try
+
+
 class Refusal(Struct, frozen=True, rename="camel", omit_defaults=True):
     """A pod that stays pending beside a node that should take it."""
 
@@ -140,6 +149,9 @@ class GroupMemory(Struct, frozen=True, rename="camel", omit_defaults=True):
     had_node: bool = False
     size: int = 0  # when last read, for budgets to count while the group cannot be read
     learned: Learned | None = None
+    # By instance type: each kind of device that a real node published, and how many.
+    devices: Mapping[str, tuple[tuple[Device, int], ...]] = {}
+    no_devices: NoDevices | None = None
     refusals: tuple[Refusal, ...] = ()
     evictions: tuple[Eviction, ...] = ()  # from its nodes
     interruptions: tuple[Interruptions, ...] = ()

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
+from stepwell.core.model.capacity_requests import ProvisioningRequest
 from stepwell.core.model.causes.blockers import AWAITING, Blocker, Overdue
 from stepwell.core.model.disruption import DisruptionReason, Drain
 from stepwell.core.model.groups import Group
@@ -66,7 +67,7 @@ class Planned(Struct, frozen=True):
 
 
 class Event(Struct, frozen=True):
-    subject: Pod | Node | Group
+    subject: Pod | Node | Group | ProvisioningRequest
     reason: str
     message: str
     warning: bool = False
@@ -78,6 +79,15 @@ class Condition(Struct, frozen=True):
     status: bool
     reason: str
     message: str = ""
+
+
+class RequestVerdict(Struct, frozen=True):
+    request: ProvisioningRequest
+    state: str  # Ignored, Waiting, Provisioned, or the condition that has ended it
+    message: str
+    # To be set in its status, beside what is there.
+    conditions: tuple[Condition, ...] = ()
+    details: Mapping[str, str] = {}
 
 
 class GroupReport(Struct, frozen=True):
@@ -212,6 +222,7 @@ class Plan(Struct):
     events: list[Event] = []
     groups: dict[str, GroupReport] = {}
     budgets: dict[str, BudgetReport] = {}
+    requests: list[RequestVerdict] = []
     solver_failure: str = ""  # the purchases are sound, but may cost more than they need to
 
     cloud: dict[str, CloudChange] = {}  # at most one for each group

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from stepwell.core.model.resources import CPU, MEMORY, Resources, has_accelerator
+from stepwell.core.model.devices import Claim
+from stepwell.core.model.resources import CPU, MEMORY, Resources, has_accelerator, is_device
 from stepwell.core.model.selectors import (
     HOSTNAME,
     Alternatives,
@@ -22,6 +24,8 @@ from stepwell.core.model.selectors import (
 EXPENDABLE_BELOW = -10
 # By this label a Deployment's ReplicaSet knows its own pods.
 TEMPLATE_HASH = "pod-template-hash"
+# The `owner_kind` of a pod that does not exist, and stands in for one that a request foretells.
+STAND_IN = "ProvisioningRequest"
 
 
 class Placement(Struct, frozen=True, cache_hash=True):
@@ -87,14 +91,21 @@ class Shape(Struct, frozen=True, dict=True, omit_defaults=True):
     priority: int = 0
     prefer: tuple[str, ...] = ()
     gang: str = ""  # namespace/name of its PodGroup
-    # Why no new node can be said to help: a device claim, a missing volume, an unknown feature.
+    # Why no new node can be said to help: a missing volume or claim, an unknown feature.
     unjudgeable: str = ""
     shared_volumes: tuple[SharedVolume, ...] = ()  # its other volumes are among its requests
+    device_claims: tuple[Claim, ...] = ()
+    consumes: str = ""  # namespace/name of the ProvisioningRequest that asked for its room
 
     @cached_property
     def key(self) -> str:
-        """The same in every process, so it can be stored."""
-        return blake2b(msgspec.json.encode(self, order="sorted"), digest_size=8).hexdigest()
+        """The same in every process, so it can be stored.
+
+        The resources that stand for devices are left out, as they depend on the other pods.
+        """
+        own = {name: amount for name, amount in self.requests.items() if not is_device(name)}
+        stable = self if len(own) == len(self.requests) else replace(self, requests=own)
+        return blake2b(msgspec.json.encode(stable, order="sorted"), digest_size=8).hexdigest()
 
     @property
     def has_inter_pod_rules(self) -> bool:
@@ -200,6 +211,10 @@ class Pod(Struct, frozen=True, gc=False):
 
     def has_opted_out(self, now: float) -> bool:
         return self.do_not_disrupt or self.evict_on_completion or now < self.do_not_disrupt_until
+
+    @property
+    def is_stand_in(self) -> bool:
+        return self.owner_kind == STAND_IN
 
     @property
     def is_static(self) -> bool:

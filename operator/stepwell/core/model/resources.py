@@ -22,9 +22,21 @@ CPU_CLAIMS = "stepwell.dev/cpu-milli"
 MEMORY_CLAIMS = "stepwell.dev/memory-mib"
 PUBLISHED = (GPU_SLOTS, ENCODER_SLOTS, CPU_CLAIMS, MEMORY_CLAIMS)
 
+# Made up within a pass, to stand for the devices of DRA. Each prefix is followed by a driver's
+# name and, for only some of its devices, by SUBSET and a number.
+ACCELERATOR_DEVICES, OTHER_DEVICES, SUBSET = "dra/", "dra-other/", "#"
+
 MIB = 2**20
 UNLIMITED = 2**60  # leaves room for sums in 64 bits
-_ACCELERATORS = (GPU_SLOTS, ENCODER_SLOTS, "nvidia.com/", NEURON, "amd.com/gpu", "google.com/tpu")
+_ACCELERATORS = (
+    ACCELERATOR_DEVICES,
+    GPU_SLOTS,
+    ENCODER_SLOTS,
+    "nvidia.com/",
+    NEURON,
+    "amd.com/gpu",
+    "google.com/tpu",
+)
 
 
 def total(lists: Iterable[Resources]) -> dict[str, int]:
@@ -51,3 +63,7 @@ def _is_accelerator(name: str) -> bool:
 
 def is_bytes(name: str) -> bool:
     return name in (MEMORY, DISK) or name.startswith("hugepages-")
+
+
+def is_device(name: str) -> bool:
+    return name.startswith((ACCELERATOR_DEVICES, OTHER_DEVICES))

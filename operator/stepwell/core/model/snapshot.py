@@ -8,6 +8,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from stepwell.core.model.capacity_requests import ProvisioningRequest
+from stepwell.core.model.devices import Dra, ExpectedDevices
 from stepwell.core.model.groups import Group, NodeBudget
 from stepwell.core.model.nodes import Node, nodes_by_group
 from stepwell.core.model.pods import DaemonSet, Deployment, Pod, PodDisruptionBudget
@@ -119,6 +121,13 @@ class Snapshot(Struct, frozen=True):
     local_volumes: tuple[LocalVolume, ...] = ()
     namespaces: Mapping[str, Labels] = {}
     gangs: Mapping[str, int] = {}  # each PodGroup's minMember, by namespace/name
+    gang_topologies: Mapping[str, tuple[str, ...]] = {}  # the labels that its nodes must share
+    requests: tuple[ProvisioningRequest, ...] = ()
+    dra: Dra | None = None  # None in a cluster with no DeviceClass or ResourceSlice
+
+    # Set by `translation.py`.
+    is_translated: bool = False
+    expected_devices: Mapping[str, ExpectedDevices] = {}  # by NodeGroup name
 
     clouds: Mapping[str, CloudView] = {}  # by NodeGroup name
     notices: tuple[Notice, ...] = ()

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from stepwell.core.model import learning
 from stepwell.core.model import resources as r
+from stepwell.core.model.devices import ExpectedDevices
 from stepwell.core.model.groups import Group
 from stepwell.core.model.memory import Learned
 from stepwell.core.model.node_settings import effective, own_labels, published
@@ -41,6 +42,7 @@ class Template(Struct, frozen=True):
     on_demand_price: Price | None = None  # in a spot group, of a machine that is not spot
     static_pods: Shape | None = None  # all of them, as one
     types: Mapping[str, "Template"] = {}  # of a mixed group: each type's own
+    awaited_devices: tuple[str, ...] = ()  # resources that a node shows once its slices have come
 
     def of_type(self, instance_type: str) -> "Template":
         return self.types.get(instance_type, self)
@@ -72,6 +74,19 @@ def template_of(group: Group, description: Description, learned: Learned | None 
         on_demand_price=None,
         types=types,
     )
+
+
+def with_devices(template: Template, expected: ExpectedDevices) -> Template:
+    """A mixed group is sure of only what each of its types has."""
+
+    def having(each: Template, devices: Resources) -> Template:
+        allocatable = {**each.allocatable, **devices}
+        return replace(each, allocatable=allocatable, awaited_devices=expected.awaited)
+
+    first, *others = expected.by_type.values()
+    least = {name: min(each.get(name, 0) for each in (first, *others)) for name in first}
+    types = {name: having(each, expected.by_type[name]) for name, each in template.types.items()}
+    return replace(having(template, {name: n for name, n in least.items() if n}), types=types)
 
 
 def with_known_sharing(group: Group, description: Description) -> Group:
@@ -120,12 +135,21 @@ def has_started(group: Group, template: Template, node: Node, now: float) -> boo
 
 
 def shows_accelerators(node: Node, template: Template) -> bool:
-    """Device plugins report some time after the node is Ready."""
+    """Device plugins and DRA drivers report some time after the node is Ready."""
+    if template.awaited_devices and any(
+        name not in node.allocatable for name in template.awaited_devices
+    ):
+        return False
     return (
         not r.has_accelerator(learning.hardware(template.allocatable))
         or r.has_accelerator(learning.hardware(node.allocatable))
-        or any(node.labels.get(key) == "true" for key in _DRA_LABELS)
+        or uses_dra(node)
     )
+
+
+def uses_dra(node: Node) -> bool:
+    is_labelled = any(node.labels.get(key) == "true" for key in _DRA_LABELS)
+    return is_labelled or any(name.startswith(r.ACCELERATOR_DEVICES) for name in node.allocatable)
 
 
 def sample_nodes(description: Description, template: Template, *nodes: Node) -> list[Node]:

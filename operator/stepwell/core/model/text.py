@@ -22,9 +22,16 @@ def number(name: str, value: int) -> str:
 def amount(name: str, value: int) -> str:
     if name == r.CPU:
         return f"{number(name, value)} CPU{'' if value == 1000 else 's'}"
+    if r.is_device(name):
+        return f"{value} {devices(name)}"
     if name.startswith(ATTACHMENTS):
         return f"{value} volumes of {name.removeprefix(ATTACHMENTS)}"
     return f"{number(name, value)} {'of ' if r.is_bytes(name) else ''}{name}"
+
+
+def devices(resource: str) -> str:
+    driver, is_subset, _ = resource.partition("/")[2].partition(r.SUBSET)
+    return f"devices of {driver}" + " that suit its claims" * bool(is_subset)
 
 
 def duration(seconds: float) -> str:

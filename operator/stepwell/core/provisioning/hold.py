@@ -85,7 +85,8 @@ class HoldPass:
         """A hold would keep these pods off the very nodes that are bought for them."""
         uids = self._snapshot.unholdable
         pods = (pod for demand in self._demands for pod in demand.pods) if uids else ()
-        return {pod.shape.key for pod in pods if pod.uid in uids}
+        foretold = {each.shape.key for each in self._demands if each.pods[0].is_stand_in}
+        return foretold | {pod.shape.key for pod in pods if pod.uid in uids}
 
     def _is_wanted(self, info: NodeInfo) -> bool:
         state = info.state

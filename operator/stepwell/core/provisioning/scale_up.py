@@ -9,7 +9,7 @@ from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.provisioning import promises, trend
 from stepwell.core.provisioning.ahead import Lookahead
 from stepwell.core.provisioning.fairness import serve_fairly
-from stepwell.core.provisioning.gangs import missing_members, serve_gang
+from stepwell.core.provisioning.gangs import Gang, serve_gang, waiting_gangs
 from stepwell.core.provisioning.offerings import Offerings, grow
 from stepwell.core.provisioning.provisioner import Provisioner
 from stepwell.core.provisioning.slices import Slice, is_too_much, slice_from
@@ -44,7 +44,7 @@ class ScaleUpPass:
         self._fleet = fleet
         self._ledger = ledger
         self._offerings = offerings
-        self._gangs: dict[str, int] = {}
+        self._gangs: dict[str, Gang] = {}
 
     def run(self, demands: list[Demand], cursor: int) -> ScaledUp:
         promises.honour(self._fleet, self._ledger, {d.shape.key: d for d in demands})
@@ -53,7 +53,7 @@ class ScaleUpPass:
                 grow(self._ledger, self._offerings, state, short)
         if not demands:
             return ScaledUp([], 0)
-        self._gangs = missing_members(self._snapshot, demands)
+        self._gangs = waiting_gangs(self._snapshot, demands)
         settling = self._let_settle(demands)
         active, cursor = self._slice([d for d in demands if d not in settling], cursor)
         checkpoint = self._ledger.checkpoint()
@@ -84,15 +84,20 @@ class ScaleUpPass:
 
     def _serve(self, demands: list[Demand], *, fairly: bool) -> None:
         ledger, offerings = self._ledger, self._offerings
-        for gang in dict.fromkeys(demand.shape.gang for demand in demands):
-            if gang in self._gangs:
-                roles = [demand for demand in demands if demand.shape.gang == gang]
-                serve_gang(ledger, offerings, roles, self._gangs[gang])
+        self._serve_gangs(demands, that_may_buy=True)
         singles = [demand for demand in demands if demand.shape.gang not in self._gangs]
         if fairly and len({demand.shape.namespace for demand in singles}) > 1:
             serve_fairly(Provisioner(ledger, offerings), self._snapshot, singles)
         else:
             Provisioner(ledger, offerings).provision(singles)
+        # A mere check of capacity must not take the room that real pods would then have to buy.
+        self._serve_gangs(demands, that_may_buy=False)
+
+    def _serve_gangs(self, demands: list[Demand], *, that_may_buy: bool) -> None:
+        for name in dict.fromkeys(demand.shape.gang for demand in demands):
+            if (gang := self._gangs.get(name)) and gang.may_buy == that_may_buy:
+                roles = [demand for demand in demands if demand.shape.gang == name]
+                serve_gang(self._ledger, self._offerings, roles, gang)
 
     def _share_out(self, demands: list[Demand], start: int, checkpoint: int) -> None:
         """Where a cap binds, who is served matters more than how tightly they pack."""

@@ -14,6 +14,7 @@ _MODELLED_UP_TO = 250_000
 def flag_purchase(ledger: Ledger) -> None:
     """Hold what is on its way, if the scheduler left alone would waste some of it."""
     infos = [info for info in ledger.infos if info.origin is not Origin.EXISTING and info.assigned]
+    infos = [info for info in infos if not any(pod.is_stand_in for pod in info.assigned)]
     pods = sorted((pod for info in infos for pod in info.assigned), key=_queue_order)
     if len({pod.shape.key for pod in pods}) < 2 or len(infos) < 2:
         return

@@ -52,12 +52,17 @@ def _back_offs(state: GroupState, now: float) -> Iterator[Event]:
             yield Event(state.group, "BackedOff", message, warning=True, topic=f"at {now}")
 
 
-def _no_group_fits(stuck: Stuck) -> list[Event]:
-    def say(words: Callable[[Obstacle], str]) -> str:
-        cause = words(stuck.obstacle) if stuck.obstacle else _listed(stuck.by_group, words)
-        return f"No group can take this pod: {cause or 'there is no NodeGroup'}"
+def why_nothing_fits(stuck: Stuck, words: Callable[[Obstacle], str]) -> str:
+    cause = words(stuck.obstacle) if stuck.obstacle else _listed(stuck.by_group, words)
+    return cause or "there is no NodeGroup"
 
-    return _tell(stuck.pods, "NoGroupFits", say(str), topic=say(_timeless), warning=True)
+
+def _no_group_fits(stuck: Stuck) -> list[Event]:
+    message, topic = (
+        f"No group can take this pod: {why_nothing_fits(stuck, words)}"
+        for words in (str, _timeless)
+    )
+    return _tell(stuck.pods, "NoGroupFits", message, topic=topic, warning=True)
 
 
 def _scale_up_requested(placed: Placed, nodes: int, now: float) -> Iterator[Event]:
@@ -86,7 +91,8 @@ def _unknown_preferences(demand: Demand, groups: Container[str]) -> list[Event]:
 def _tell(
     pods: list[Pod], reason: str, message: str, *, topic: str, warning: bool = False
 ) -> list[Event]:
-    return [Event(pod, reason, message, warning, topic) for pod in pods[:PODS_TOLD]]
+    real = (pod for pod in pods[:PODS_TOLD] if not pod.is_stand_in)
+    return [Event(pod, reason, message, warning, topic) for pod in real]
 
 
 def _timeless(obstacle: Obstacle) -> str:

@@ -15,6 +15,7 @@ from stepwell.core.model.resources import (
     CPU_CLAIMS,
     MEMORY,
     MEMORY_CLAIMS,
+    SUBSET,
     Resources,
     has_accelerator,
     total,
@@ -151,6 +152,7 @@ def _idle_group(group: str, nodes: Sequence[Node], template: Template | None) ->
         {
             name: max(0, node.allocatable.get(name, 0) - node.used.get(name, 0))
             for name in (CPU, MEMORY, *_accelerators(node.allocatable))
+            if SUBSET not in name
         }
         for node in nodes
     )

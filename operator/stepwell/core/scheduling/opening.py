@@ -11,7 +11,8 @@ from stepwell.core.scheduling.ledger import Ledger
 def open_for_demand(snapshot: Snapshot, builder: NodeInfoBuilder) -> tuple[Ledger, list[Pod]]:
     """Returns the ledger, and the pending pods that may buy nodes.
 
-    A preempting pod has its place on its nominated node. A node that must go has no pods.
+    A preempting pod has its place on its nominated node, and so has a booking.
+    A node that must go has no pods.
     """
     names = {node.name for node in snapshot.nodes}
     waiting, preempting = [], []
@@ -34,4 +35,7 @@ def _reserve_nominated(ledger: Ledger, preempting: list[Pod]) -> None:
     for pod in preempting:
         info = named[pod.nominated_node]
         ledger.reserve(pod.shape, info)
-        info.needed = blockers.TakesPreemptingPod(pod)
+        is_booked = pod.is_stand_in
+        info.needed = (
+            blockers.Booked(pod.workload) if is_booked else blockers.TakesPreemptingPod(pod)
+        )

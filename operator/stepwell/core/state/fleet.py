@@ -9,9 +9,10 @@ from itertools import chain
 from msgspec.structs import replace
 
 from stepwell.core.model import comparison, learning, templates
+from stepwell.core.model.causes import mismatches
 from stepwell.core.model.groups import Group
 from stepwell.core.model.memo import Memo
-from stepwell.core.model.memory import GroupMemory, Memory
+from stepwell.core.model.memory import GroupMemory, Learned, Memory
 from stepwell.core.model.nodes import GROUP_LABEL, Node, nodes_by_group
 from stepwell.core.model.provider_ids import NodeIndex
 from stepwell.core.model.selectors import ZONE, ZONE_ID
@@ -115,15 +116,24 @@ class Fleet:
             group = self.memo(templates.with_known_sharing, group, before.description)
         state = GroupState(group, view, before, *self._bounds(group, view.observation))
         if description := before.description:
-            state.template = self.memo(templates.template_of, group, description, before.learned)
+            state.template = self._template(group, description, before.learned)
         if group.scale_down.blackouts:
             state.blackout, changes_at = blackout_of(group, self.now)
             self.timers.requeue_at(changes_at)
         self._cross_check(state)
         if not state.is_dormant:
             self._follow(state)
+        if (expected := snapshot.expected_devices.get(group.name)) and expected.mismatch:
+            state.mismatch = mismatches.OtherDevices("", expected.mismatch)
         interruptions.follow(state, before, self._warned, self._labelled[group.name], self.now)
         return state
+
+    def _template(
+        self, group: Group, description: Description, learned: Learned | None
+    ) -> Template:
+        template = self.memo(templates.template_of, group, description, learned)
+        expected = self._snapshot.expected_devices.get(group.name)
+        return templates.with_devices(template, expected) if expected else template
 
     def _is_update_announced(self, group: Group) -> bool:
         ends = [
@@ -217,7 +227,7 @@ class Fleet:
                 learned = learning.with_earlier(learned, earlier)
             if learned != earlier:
                 state.memory = replace(state.memory, learned=learned)
-                state.template = template = templates.template_of(state.group, description, learned)
+                state.template = template = self._template(state.group, description, learned)
             state.mismatch = self.memo(comparison.mismatch, state.group, template, samples[0])
 
     def _trust_memory(self, state: GroupState) -> None:

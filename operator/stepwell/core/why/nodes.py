@@ -55,4 +55,6 @@ def judge_every_node(snapshot: Snapshot, memory: Memory, now: float) -> Plan:
 
 def without_the_pods_that_buy(snapshot: Snapshot, plan: Plan) -> Snapshot:
     buying = {pod.uid for planned in plan.planned if not planned.node for pod in planned.pods}
-    return replace(snapshot, pending=tuple(p for p in snapshot.pending if p.uid not in buying))
+    booked = tuple(each for each in snapshot.requests if "Provisioned" in each.true_since)
+    pending = tuple(pod for pod in snapshot.pending if pod.uid not in buying)
+    return replace(snapshot, pending=pending, requests=booked)

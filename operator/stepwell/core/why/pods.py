@@ -20,6 +20,7 @@ from stepwell.core.scheduling.builder import NodeInfoBuilder
 from stepwell.core.scheduling.demand import classes
 from stepwell.core.state.fleet import Fleet
 from stepwell.core.state.group_state import GroupState
+from stepwell.core.translation import translated
 
 
 class GroupVerdict(Struct, frozen=True):
@@ -60,12 +61,14 @@ def why_waiting(
     snapshot: Snapshot, memory: Memory, pods: Iterable[Pod], now: float
 ) -> list[Waiting]:
     """Of some pending pods. Those that have waited longest come first."""
+    asked = {pod.uid for pod in pods}
+    snapshot, memory = translated(snapshot, memory, now)
     only_buying = replace(snapshot.options, consolidate=False)
     plan, _ = decide(replace(snapshot, options=only_buying), memory, now)
     places = {pod.uid: planned for planned in plan.planned for pod in planned.pods}
     nodes = {node.name for node in snapshot.nodes}
     alike: dict[tuple[object, ...], list[Pod]] = defaultdict(list)
-    for pod in sorted(pods, key=lambda pod: pod.created):
+    for pod in sorted((p for p in snapshot.pending if p.uid in asked), key=lambda pod: pod.created):
         excuse, planned = why_not_demand(pod, pod.nominated_node in nodes), places.get(pod.uid)
         alike[pod.controller, excuse, planned and planned.group].append(pod)
     fleet = Fleet(snapshot, memory, now)

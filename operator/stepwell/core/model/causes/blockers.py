@@ -268,6 +268,11 @@ class TakesPreemptingPod(_Routine, frozen=True):
     text = "{pod.full_name} is about to be placed on it"
 
 
+class Booked(_Routine, frozen=True):
+    request: str
+    text = "its room is booked for the ProvisioningRequest {request}"
+
+
 class Headroom(Blocker, frozen=True):
     text = "it is its group's headroom"
 

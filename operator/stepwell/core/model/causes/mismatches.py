@@ -19,6 +19,11 @@ class TooLittle(Mismatch, frozen=True):
         return f"{self.node} has {shown}, not {expected}"
 
 
+class OtherDevices(Mismatch, frozen=True):
+    how: str
+    text = "{how}"
+
+
 class GpusNotShared(Mismatch, frozen=True):
     replicas: int
     text = "{node} does not show each GPU {replicas} times"

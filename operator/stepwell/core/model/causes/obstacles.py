@@ -7,8 +7,17 @@ import math
 from collections.abc import Iterable
 
 from stepwell.core.model.causes.base import Cause
+from stepwell.core.model.resources import is_device
 from stepwell.core.model.selectors import Requirement
-from stepwell.core.model.text import amount, count, duration, number, requirement_text, taint_text
+from stepwell.core.model.text import (
+    amount,
+    count,
+    devices,
+    duration,
+    number,
+    requirement_text,
+    taint_text,
+)
 from stepwell_providers.values import FailureCause, Taint
 
 
@@ -58,6 +67,10 @@ class Unjudgeable(Obstacle, frozen=True):
     text = "{why}"
 
 
+class OnlyChecks(Obstacle, frozen=True):
+    text = "the Ready nodes lack the room, and a check of capacity buys nothing"
+
+
 class GangIncomplete(Obstacle, frozen=True):
     gang: str
     missing: int
@@ -82,7 +95,9 @@ class VolumeOutOfReach(Obstacle, frozen=True):
 
 class MissingResource(Obstacle, frozen=True):
     resource: str
-    text = "has no {resource}"
+
+    def __str__(self) -> str:
+        return f"has no {devices(self.resource) if is_device(self.resource) else self.resource}"
 
 
 class TooSmall(Obstacle, frozen=True):

@@ -1,0 +1,156 @@
+"""Gives pods, nodes and groups the resources that stand for their claims and devices."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from stepwell.core.devices.outlook import Outlook, outlook_of
+from stepwell.core.devices.pools import Pools, driver_resource
+from stepwell.core.devices.selection import Selection
+from stepwell.core.devices.sharing import with_one_holder_each
+from stepwell.core.devices.stock import Stock, stock_by_node, untouched
+from stepwell.core.model.devices import Device, Dra, ExpectedDevices, Selectors
+from stepwell.core.model.memory import GroupMemory, Memory
+from stepwell.core.model.nodes import Node
+from stepwell.core.model.pods import Pod, Shape
+from stepwell.core.model.provider_ids import NodeIndex
+from stepwell.core.model.resources import total
+from stepwell.core.model.snapshot import Snapshot
+
+_BY_CLASS = "deviceclass.resource.kubernetes.io/"
+_STAYS = "its device claim is shared, or does more than count devices"
+
+
+def as_resources(
+    snapshot: Snapshot, dra: Dra, memory: Memory, now: float
+) -> tuple[Snapshot, Memory]:
+    stocks = stock_by_node(dra)
+    remote = stocks.pop("", Stock())
+    outlooks = dict(_outlooks(snapshot, dra, memory, stocks, now))
+    pending = tuple(with_one_holder_each(snapshot.pending))
+    bound = (pod for node in snapshot.nodes for pod in node.pods)
+    shapes = {id(pod.shape): pod.shape for pods in (pending, bound) for pod in pods}
+    translator = _Translator(dra, shapes.values(), stocks, remote, outlooks.values())
+    claiming = {id(pod.shape): pod.shape for pod in pending if pod.shape.device_claims}
+    snapshot = replace(
+        snapshot,
+        nodes=tuple(
+            translator.node(node, stocks.get(node.name, Stock())) for node in snapshot.nodes
+        ),
+        pending=tuple(map(translator.pod, pending)),
+        expected_devices={
+            group.name: translator.expected(
+                outlook, bool(group.node.devices), list(claiming.values())
+            )
+            for group in snapshot.groups
+            if (outlook := outlooks.get(group.name))
+        },
+    )
+    learned = {name: outlook.memory for name, outlook in outlooks.items()}
+    return snapshot, replace(memory, groups={**memory.groups, **learned})
+
+
+def _outlooks(
+    snapshot: Snapshot, dra: Dra, memory: Memory, stocks: Mapping[str, Stock], now: float
+) -> Iterator[tuple[str, Outlook]]:
+    index = NodeIndex(snapshot.nodes)
+    for group in snapshot.groups:
+        view, known = snapshot.clouds.get(group.name), memory.groups.get(group.name, GroupMemory())
+        if not group.invalid and (description := (view and view.description) or known.description):
+            machines = view.observation.machines if view and view.observation else ()
+            nodes = filter(None, map(index.node_of, machines))
+            members = [(node, stocks.get(node.name, Stock())) for node in nodes]
+            yield group.name, outlook_of(group, description, known, members, dra, now)
+
+
+def _served(dra: Dra, shapes: Iterable[Shape]) -> dict[str, Selectors]:
+    """The extended resources that pods request, and that a class lets DRA serve."""
+    offered = {_BY_CLASS + name: each.selectors for name, each in dra.classes.items()}
+    offered |= {
+        c.extended_resource: c.selectors for c in dra.classes.values() if c.extended_resource
+    }
+    return {
+        name: offered[name]
+        for name in sorted(offered.keys() & {n for s in shapes for n in s.requests})
+    }
+
+
+class _Translator:
+    def __init__(
+        self,
+        dra: Dra,
+        shapes: Iterable[Shape],
+        stocks: Mapping[str, Stock],
+        remote: Stock,
+        outlooks: Iterable[Outlook],
+    ) -> None:
+        shapes, outlooks = list(shapes), list(outlooks)
+        claim_sets = {shape.device_claims for shape in shapes if shape.device_claims}
+        served = _served(dra, shapes)
+        requests = (r for cs in claim_sets for c in cs for options in c.requests for r in options)
+        self._selection = Selection(dra, [*(r.selectors for r in requests), *served.values()])
+        real = {device for stock in stocks.values() for device in stock.devices}
+        expected = _all_of(each.expected for each in outlooks)
+        self._selection.examine(real, set(remote.devices), expected)
+        every = real | expected | _all_of(each.foretold for each in outlooks)
+        self._pools = Pools(claim_sets, served, every, self._selection.selected_by)
+        # By a shape's identity, and whether its pod is bound.
+        self._shapes = {
+            (id(shape), is_bound): self._shape(shape, is_bound=is_bound)
+            for shape in shapes
+            if shape.device_claims or not served.keys().isdisjoint(shape.requests)
+            for is_bound in (False, True)
+        }
+
+    def _shape(self, shape: Shape, *, is_bound: bool) -> Shape:
+        claims = shape.device_claims
+        # Pods of several such shapes are packed only roughly, and a move must be sure of its room.
+        stays = is_bound and any(claim.shared_as or not claim.only_counts for claim in claims)
+        problem = shape.unjudgeable or self._selection.problem(claims) or _STAYS * stays
+        needs = self._pools.needs(claims, shape.requests)
+        return replace(shape, requests={**shape.requests, **needs}, unjudgeable=problem)
+
+    def pod(self, pod: Pod) -> Pod:
+        shape = self._shapes.get((id(pod.shape), bool(pod.node)))
+        return replace(pod, shape=shape) if shape else pod
+
+    def node(self, node: Node, stock: Stock) -> Node:
+        """Most nodes have no devices, and must stay the values that they are."""
+        if self._shapes and any((id(pod.shape), True) in self._shapes for pod in node.pods):
+            node = replace(node, pods=tuple(map(self.pod, node.pods)))
+            used = total(pod.shape.requests for pod in node.pods)
+        else:
+            used = {}
+        offered = self._pools.offered(stock, node.allocatable, used)
+        return replace(node, allocatable={**node.allocatable, **offered}) if offered else node
+
+    def expected(
+        self, outlook: Outlook, is_declared: bool, waiting: list[Shape]
+    ) -> ExpectedDevices:
+        def offered(devices: Mapping[str, tuple[Device, ...]]) -> dict[str, dict[str, int]]:
+            return {
+                name: self._pools.offered(untouched(each), outlook.templates[name].allocatable, {})
+                for name, each in devices.items()
+            }
+
+        def fits(shape: Shape, by_type: Mapping[str, Mapping[str, int]]) -> bool:
+            needs = self._pools.needs(shape.device_claims, {}).items()
+            return all(has.get(name, 0) >= n for has in by_type.values() for name, n in needs)
+
+        by_type, foretold = offered(outlook.expected), offered(outlook.foretold)
+        # Learning mends a wrong catalogue, so that is worth a word only if it lets a pod down.
+        is_let_down = any(fits(shape, foretold) and not fits(shape, by_type) for shape in waiting)
+        # A group that has only a device plugin must not wait for slices that no pod wants.
+        is_awaited = outlook.is_sure or any(fits(shape, by_type) for shape in waiting)
+        drivers = set.intersection(
+            *({d.driver for d in each} for each in outlook.expected.values())
+        )
+        return ExpectedDevices(
+            by_type,
+            awaited=tuple(map(driver_resource, sorted(drivers))) if is_awaited else (),
+            mismatch=outlook.surprise if is_declared or is_let_down else "",
+        )
+
+
+def _all_of(by_types: Iterable[Mapping[str, tuple[Device, ...]]]) -> set[Device]:
+    return {device for by_type in by_types for each in by_type.values() for device in each}
