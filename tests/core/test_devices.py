@@ -19,7 +19,10 @@ from stepwell.manifests.status import read_memory
 from tests.core.scene import pods
 
 NVIDIA = "gpu.nvidia.com"
-WHOLE_GPU = (f"device.attributes['{NVIDIA}'].type == 'gpu'",)
+WHOLE_GPU = (
+    f"device.driver == '{NVIDIA}'",
+    f"device.attributes['{NVIDIA}'].type == 'gpu'",
+)
 CLAIMS = (Claim(((DeviceRequest("gpu", NVIDIA, WHOLE_GPU),),)),)
 
 
@@ -29,7 +32,7 @@ def card(kind="gpu"):
 
 def publish(scene, **by_node):
     slices = tuple(
-        ResourceSlice(NVIDIA, n, 1, 1, n, (Published("0", d),)) for n, d in by_node.items()
+        ResourceSlice(d.driver, n, 1, 1, n, (Published("0", d),)) for n, d in by_node.items()
     )
     scene.more["dra"] = Dra({NVIDIA: DeviceClass(WHOLE_GPU)}, slices, frozenset(), evaluate)
 
@@ -66,6 +69,12 @@ def test_a_ready_node_is_on_its_way_until_its_slices_appear(joined):
     publish(joined, n1=card())
     plan = joined.step(1)
     assert (plan.groups["gpu"].ready, plan.planned[0].node, mismatch(plan)) == (1, "n1", "")
+
+
+def test_another_driver_that_publishes_first_does_not_end_the_wait(joined):
+    publish(joined, n1=Device("dra.net"))
+    plan = joined.step(100)
+    assert (plan.groups["gpu"].upcoming, plan.unplaced, mismatch(plan)) == (1, [], "")
 
 
 def test_a_driver_that_never_publishes_stops_the_buying_until_the_spec_changes(joined):

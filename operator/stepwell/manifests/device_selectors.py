@@ -59,7 +59,7 @@ def _evaluate(expression: str, device: Device) -> bool | str:
 
     try:
         result = compiled.eval(data={"device": _as_data(device, _DOMAIN.findall(expression))})
-    except (RuntimeError, ValueError) as error:
+    except (RuntimeError, ValueError, TypeError, OverflowError) as error:
         return _first_line(error)
     if result.type() == cel.Type.BOOL:
         return bool(result.value())

@@ -8,6 +8,7 @@ not from bound to pending. A bad object raises BadObject only if its provenance 
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -252,9 +253,10 @@ class Inventory:
     def _with_pods(self, obj: RequestObject) -> ProvisioningRequest:
         def with_pod(pod_set: PodSet) -> PodSet:
             key = f"{obj.request.namespace}/{pod_set.template}"
-            if (template := self._values[Kind.POD_TEMPLATE].get(key)) is None:
-                return pod_set
-            return pod_set._replace(pod=self._pods.read(template, replicas=pod_set.pods).pod)
+            with suppress(BadObject):
+                if template := self._values[Kind.POD_TEMPLATE].get(key):
+                    return pod_set._replace(pod=self._pods.read(template, replicas=1).pod)
+            return pod_set
 
         return replace(obj.request, pod_sets=tuple(map(with_pod, obj.request.pod_sets)))
 

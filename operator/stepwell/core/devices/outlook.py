@@ -1,11 +1,12 @@
 """The devices of a group's next node.
 
 In rising order of trust: the catalogue, what its real nodes published, then `spec.node.devices`.
-If a node publishes none of them, none are expected for some hours, whoever foretold them.
+Each driver is judged alone, since they publish at different times. One that fails to publish is
+not expected for some hours, whoever foretold it.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -32,7 +33,6 @@ class Outlook(NamedTuple):
     templates: Mapping[str, Template]
     foretold: Mapping[str, tuple[Device, ...]]  # by the spec, or else the catalogue
     expected: Mapping[str, tuple[Device, ...]]
-    is_sure: bool  # more than the catalogue says so
     surprise: str  # how a real node has differed from what was foretold
     memory: GroupMemory
 
@@ -54,20 +54,28 @@ def outlook_of(
     }
     seen = _published(members, list(templates), memory)
     shown = {name: tuple(Counter(dict(kinds)).elements()) for name, kinds in seen.items()}
-    expected = {
-        name: group.node.devices or shown.get(name, each) for name, each in foretold.items()
-    }
-    drivers = frozenset.intersection(*(frozenset(d.driver for d in e) for e in expected.values()))
-    no_devices = _no_devices(group, description, memory, members, drivers, now)
-    if no_devices:
-        expected = dict.fromkeys(templates, ())
-        surprise = f"{no_devices.node} published no ResourceSlice of {' or '.join(sorted(drivers))}"
-    else:
-        surprise = next(filter(None, (_difference(foretold[n], e) for n, e in shown.items())), "")
-    memory = replace(memory, devices=seen, no_devices=no_devices)
-    return Outlook(
-        templates, foretold, expected, bool(group.node.devices or seen), surprise, memory
+    real = {name: _overlaid(each, shown.get(name, ())) for name, each in foretold.items()}
+    expected = foretold if group.node.devices else real
+    absent = _drivers(d for each in expected.values() for d in each) - _drivers(
+        device for _, stock in members for device in stock.devices
     )
+    no_devices = _no_devices(group, description, memory, members, absent, now)
+    surprise = next(filter(None, (_difference(foretold[n], e) for n, e in real.items())), "")
+    if no_devices:
+        drivers = no_devices.drivers
+        expected = {n: tuple(d for d in e if d.driver not in drivers) for n, e in expected.items()}
+        surprise = f"{no_devices.node} published no ResourceSlice of {' or '.join(drivers)}"
+    memory = replace(memory, devices=seen, no_devices=no_devices)
+    return Outlook(templates, foretold, expected, surprise, memory)
+
+
+def _drivers(devices: Iterable[Device]) -> set[str]:
+    return {device.driver for device in devices}
+
+
+def _overlaid(earlier: Iterable[Device], later: tuple[Device, ...]) -> tuple[Device, ...]:
+    superseded = _drivers(later)
+    return (*(device for device in earlier if device.driver not in superseded), *later)
 
 
 def _published(
@@ -75,13 +83,15 @@ def _published(
 ) -> dict[str, tuple[tuple[Device, int], ...]]:
     """By each type's fullest node: a device that has failed on one says nothing of the next."""
     seen = {name: kinds for name, kinds in memory.devices.items() if name in types}
-    for node, stock in sorted(members, key=lambda each: (len(each[1].devices), each[0].created)):
-        name = types[0] if len(types) == 1 else node.labels.get(INSTANCE_TYPE, "")
-        kinds = Counter(map(_anonymous, stock.devices))
+    fullest = {
+        types[0] if len(types) == 1 else node.labels.get(INSTANCE_TYPE, ""): stock.devices
+        for node, stock in sorted(members, key=lambda e: (len(e[1].devices), e[0].created))
+    }
+    for name, devices in fullest.items():
+        earlier = Counter(dict(seen.get(name, ()))).elements()
+        kinds = Counter(_overlaid(earlier, tuple(map(_anonymous, devices))))
         if kinds and name in types and len(kinds) <= _MOST_REMEMBERED:
-            seen[name] = tuple(
-                sorted(kinds.items(), key=lambda kind: (kind[0].driver, kind[0].attributes))
-            )
+            seen[name] = tuple(sorted(kinds.items()))
     return seen
 
 
@@ -95,14 +105,15 @@ def _no_devices(
     description: Description,
     memory: GroupMemory,
     members: list[tuple[Node, Stock]],
-    drivers: frozenset[str],
+    absent: set[str],
     now: float,
 ) -> NoDevices | None:
-    """One odd machine among sound ones is not held against the group."""
-    if not drivers or any(drivers <= {d.driver for d in stock.devices} for _, stock in members):
+    """`absent` are the drivers that no node shows: one odd machine is not held against a group."""
+    if not absent:
         return None
     known, revision = memory.no_devices, f"{description.revision}/{group.generation}"
-    if known and (known.revision != revision or now >= known.until):
+    drivers = tuple(sorted(absent))
+    if known and ((known.revision, known.drivers) != (revision, drivers) or now >= known.until):
         known = None
     # While such a node stays, the record is renewed only now and then, to spare the status.
     if known and now < known.until - TRY_AGAIN_AFTER / 2:
@@ -113,7 +124,7 @@ def _no_devices(
             node.ready
             and now >= (boot.since if boot else node.created) + group.scale_up.provision_timeout
         ):
-            return NoDevices(node.name, now + TRY_AGAIN_AFTER, revision)
+            return NoDevices(node.name, drivers, now + TRY_AGAIN_AFTER, revision)
     return known
 
 

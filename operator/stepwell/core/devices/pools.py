@@ -101,6 +101,8 @@ class Pools:
         `used` is by its pods' `needs`. It is added back, since their devices are known to be
         allocated, and the pools that those come from are not always the ones that a need names.
         """
+        if not (stock.drivers or self._plugins):
+            return {}
         free = Counter(map(self._kind, stock.free))
         working = free + Counter(map(self._kind, stock.allocated))
         offered = dict.fromkeys(map(driver_resource, stock.drivers), 0)

@@ -140,14 +140,14 @@ class _Translator:
         by_type, foretold = offered(outlook.expected), offered(outlook.foretold)
         # Learning mends a wrong catalogue, so that is worth a word only if it lets a pod down.
         is_let_down = any(fits(shape, foretold) and not fits(shape, by_type) for shape in waiting)
-        # A group that has only a device plugin must not wait for slices that no pod wants.
-        is_awaited = outlook.is_sure or any(fits(shape, by_type) for shape in waiting)
-        drivers = set.intersection(
-            *({d.driver for d in each} for each in outlook.expected.values())
-        )
+        # A node must not wait for slices that no pod wants: it may have only a device plugin.
+        served = (shape for shape in waiting if fits(shape, by_type))
+        wanted = {name for shape in served for name in self._pools.needs(shape.device_claims, {})}
+        drivers = set.intersection(*({d.driver for d in e} for e in outlook.expected.values()))
+        resources = map(driver_resource, sorted(drivers))
         return ExpectedDevices(
             by_type,
-            awaited=tuple(map(driver_resource, sorted(drivers))) if is_awaited else (),
+            awaited=tuple(name for name in resources if is_declared or name in wanted),
             mismatch=outlook.surprise if is_declared or is_let_down else "",
         )
 

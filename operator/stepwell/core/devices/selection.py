@@ -27,7 +27,7 @@ class Selection:
     def examine(self, real: set[Device], remote: set[Device], expected: set[Device]) -> None:
         """An error on a real device stops the scheduler. A prediction may just lack the name."""
         selected: set[Selectors] = set()
-        for device in sorted(real | remote | expected, key=lambda d: (d.driver, d.attributes)):
+        for device in sorted(real | remote | expected):
             unmodelled = "is not one node's own" if device in remote else device.unmodelled
             for each in self.selected_by(device):
                 selected.add(each)
@@ -39,7 +39,7 @@ class Selection:
                     self._problems[each] = (
                         f"a selector fails on a device of {device.driver}: {error}"
                     )
-        for device in sorted(expected, key=lambda d: (d.driver, d.attributes)):
+        for device in sorted(expected):
             for each in self._errors[device].keys() - selected:
                 self._problems.setdefault(
                     each,

@@ -16,7 +16,7 @@ class Attribute(NamedTuple):
     value: str  # a quantity's is in thousandths
 
 
-class Device(Struct, frozen=True, cache_hash=True, omit_defaults=True):
+class Device(Struct, frozen=True, order=True, cache_hash=True, omit_defaults=True):
     """What a selector can see of a device. It is stored in statuses."""
 
     driver: str

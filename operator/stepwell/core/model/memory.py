@@ -91,6 +91,7 @@ class NoDevices(Struct, frozen=True, rename="camel"):
     """A node of the group never published the devices that were expected of it."""
 
     node: str
+    drivers: tuple[str, ...]
     until: float  # when the group may be tried again
     revision: str  # of its description and its spec: a change to either gets a new try
 
