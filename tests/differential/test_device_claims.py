@@ -6,7 +6,7 @@ ask for more. CLAIM_CASES=500 runs that many instead of the quick set.
 
 import os
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 from typing import NamedTuple
@@ -66,6 +66,7 @@ class Trial(NamedTuple):
     case: Case
     objects: list  # as the API server held them before the probes came
     bound: int
+    said: set  # by the scheduler
 
 
 def random_gpu(draw, index):
@@ -85,7 +86,8 @@ def random_gpu(draw, index):
 def random_request(draw, **fields):
     class_name = draw.choice([GPU, GPU, GPU, "mig", NIC])
     selectors = draw.sample(SELECTORS, draw.choice([0, 1, 1, 2]) if class_name != NIC else 0)
-    amount = draw.choice([{}, {}, {"count": 2}, {"count": 3}, {"allocationMode": "All"}])
+    amounts = [{}, {}, {"count": 2}, {"count": 3}]
+    amount = draw.choice(amounts + [{"allocationMode": "All"}] * ("name" not in fields))
     return wanted(class_name, *selectors, **amount, **fields)
 
 
@@ -113,7 +115,11 @@ def generate(seed):
     fixtures = [
         node,
         resource_slice(name, GPU, gpus, generation=2),
-        resource_slice(name, NIC, nics, resourceSliceCount=draw.choice([1] * 9 + [2])),
+        resource_slice(name, NIC, nics),
+        # Only `All` minds an incomplete pool alike in every version of Kubernetes.
+        resource_slice(
+            name, "unused.example.com", [], resourceSliceCount=draw.choice([1] * 5 + [2])
+        ),
         *[resource_slice(name, GPU, [random_gpu(draw, 9)])] * (draw.random() < 0.2),
         random_template(draw, f"{name}-resident"),
         probe := random_template(draw, f"{name}-probe"),
@@ -177,8 +183,14 @@ def try_batch(api, cases):
                 claim,
             ]
     create_all(api, [pod for case in cases for pod in case.probes])
-    bound = [pod["spec"].get("nodeName") for pod in judged(api, "probe")]
-    return [Trial(c, [*CLASSES, *c.fixtures, *objects[c.name]], bound.count(c.name)) for c in cases]
+    bound, said = Counter(), defaultdict(set)
+    for pod in judged(api, "probe"):
+        bound[pod["spec"].get("nodeName")] += 1
+        said[pod["metadata"]["labels"]["case"]].add(pod["status"]["conditions"][0].get("message"))
+    return [
+        Trial(c, [*CLASSES, *c.fixtures, *objects[c.name]], bound[c.name], said[c.name])
+        for c in cases
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -202,11 +214,13 @@ def disagreement(trial):
     agrees = (
         planned == trial.bound if trial.case.is_one_request else bool(planned) == bool(trial.bound)
     )
-    return "" if agrees else f"{trial.case.name}: {planned} planned and {trial.bound} bound"
+    fault = f"{trial.case.name}: {planned} planned and {trial.bound} bound: {trial.said}"
+    return "" if agrees else fault
 
 
 def test_the_model_agrees_with_the_scheduler(trials):
-    assert list(filter(None, map(disagreement, trials))) == []
+    faults = list(filter(None, map(disagreement, trials)))
+    assert not faults, "\n".join(faults)
     assert 0.25 < sum(bool(trial.bound) for trial in trials) / len(trials) < 0.75
 
 

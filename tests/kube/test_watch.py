@@ -226,3 +226,7 @@ def test_a_pod_that_leaves_the_unbound_feed_stays_on_its_node(cluster, inventory
     unbound.deliver("DELETED", pod)
     assert not unbound.check()
     assert [pod.name for pod in inventory.node("a").pods] == ["web"]
+
+
+def test_no_two_watches_share_a_name_and_with_it_a_thread():
+    assert len({kind.resource for kind in Kind}) == len(Kind)

@@ -76,7 +76,18 @@ def test_a_status_survives_the_round_trip_and_shows_as_the_ladder(api):
 
     table = {"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}
     cells = api.request("GET", api.path("NodeGroup", "spot"), headers=table)["rows"][0]["cells"]
-    assert cells[:-1] == ["spot", 20, "Spot", 3, 2, 0, 5, 0.04, "BackedOff"]
+    assert cells[:10] == [
+        "spot",
+        20,
+        "Spot",
+        3,
+        0,
+        2,
+        0,
+        5,
+        second.status["hourlyCost"],
+        "BackedOff",
+    ]
 
     for present in (True, False):
         patch = patches.finalizer_patch(read_group(api.get("NodeGroup", "spot")), present)

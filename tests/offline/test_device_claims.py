@@ -192,6 +192,7 @@ DOUBLED = "cel.bind(s, 'ab', " + "cel.bind(s, s + s, " * 40 + "s == ''" + ")" * 
             "has no devices of gpu.nvidia.com that suit",
         ),
         (wanted(count=2), "needs 2 devices of gpu.nvidia.com"),
+        ([wanted(name="a", allocationMode="All")], "`All` under `firstAvailable`"),
         (wanted(allocationMode="Some"), "allocationMode Some"),
         (wanted(capacity={"requests": {"memory": "1Gi"}}), "consumable capacity"),
     ],

@@ -34,9 +34,8 @@ class Reflector:
         changed: Callable[[], None] = lambda: None,
     ) -> None:
         self.kind, self.selector = kind, selector
-        group = kind.api_version.rpartition("/")[0]
         name = {UNBOUND: "unbound pods", BOUND: "bound pods"}.get(selector)
-        self.health = WatchHealth(name or f"{kind.plural}.{group}".rstrip("."))
+        self.health = WatchHealth(name or kind.resource)
         self._api, self._inventory, self._changed = api, inventory, changed
         self._lock = threading.Lock()
         self._listed_version = 0

@@ -197,6 +197,9 @@ class DeviceClaims(NamedTuple):
             return (self._request(wire.name, wire.exactly),)
         if not 0 < len(wire.first_available) <= _MOST_ALTERNATIVES:
             raise _Unjudgeable(f"{wire.name} needs `exactly`, or up to 8 under `firstAvailable`")
+        if any(each.allocation_mode == "All" for each in wire.first_available):
+            # Kubernetes 1.34 often fails to allocate these, though the devices are free.
+            raise _Unjudgeable("Stepwell does not model `All` under `firstAvailable`")
         return tuple(self._request(f"{wire.name}/{e.name}", e) for e in wire.first_available)
 
     def _request(self, name: str, wire: _Exact) -> DeviceRequest:

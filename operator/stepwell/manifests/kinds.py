@@ -63,6 +63,13 @@ class Kind(Enum):
         self.watch = watch
 
     @property
+    def resource(self) -> str:
+        """As kubectl names it. No two kinds have the same."""
+        group, _, version = self.api_version.rpartition("/")
+        has_versions = group == _SCHEDULING and self.kind == "PodGroup"
+        return ".".join(filter(None, (self.plural, version * has_versions, group)))
+
+    @property
     def type_meta(self) -> dict[str, str]:
         """The API server leaves these out of a list's items."""
         return {"apiVersion": self.api_version, "kind": self.kind}

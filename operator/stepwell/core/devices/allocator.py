@@ -39,6 +39,9 @@ class _Slot(NamedTuple):
 def times_allocatable(
     claims: Sequence[Claim], stock: Stock, selected_by: Callable[[Device], frozenset[Selectors]]
 ) -> int:
+    requests = (each for claim in claims for options in claim.requests for each in options)
+    if stock.is_partial and any(each.count == ALL for each in requests):
+        return 0
     names = {constraint.attribute for claim in claims for constraint in claim.constraints}
 
     def sort_of(device: Device) -> _Sort:

@@ -77,7 +77,7 @@ class Pools:
         self._sole_uses = {
             kinds: self._new_name(self._names[kinds])
             for each in requests
-            if len(each) == 1 and each[0].count == ALL and (kinds := self._usable_by(each))
+            if each[0].count == ALL and (kinds := self._usable_by(each))
         }
         self._times = cache(lambda claims, stock: times_allocatable(claims, stock, selected_by))
 
@@ -138,8 +138,7 @@ class Pools:
     ) -> Iterator[tuple[frozenset[Kind], int]]:
         """The least that each request takes."""
         for each in (alternatives for claim in claims for alternatives in claim.requests):
-            least = each[0].count if len(each) == 1 else min(max(1, one.count) for one in each)
-            yield self._usable_by(each), least
+            yield self._usable_by(each), min(one.count for one in each)
         for name in self._served.keys() & requests.keys():
             yield self._usable_as(name), requests[name]
 

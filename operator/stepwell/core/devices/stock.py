@@ -1,7 +1,6 @@
 """The devices that each node has, and which of them are free."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
 from typing import NamedTuple
 
 from stepwell.core.model.devices import Device, Dra, ResourceSlice
@@ -12,6 +11,7 @@ class Stock(NamedTuple):
     allocated: tuple[Device, ...] = ()
     tainted: tuple[Device, ...] = ()
     drivers: frozenset[str] = frozenset()  # that have published, if only an empty slice
+    is_partial: bool = False  # some pool lacks a slice, so nobody can say what `All` would take
 
     @property
     def devices(self) -> tuple[Device, ...]:
@@ -24,20 +24,17 @@ def untouched(devices: tuple[Device, ...]) -> Stock:
 
 def stock_by_node(dra: Dra) -> dict[str, Stock]:
     """Devices that are not one node's own are under the empty name."""
-    slices = defaultdict(list)
-    for each in _of_whole_pools(dra.slices):
-        slices[each.node].append(each)
-    return {node: _stock(own, dra) for node, own in slices.items()}
-
-
-def _of_whole_pools(slices: tuple[ResourceSlice, ...]) -> Iterator[ResourceSlice]:
-    """As in the scheduler, only a pool's newest generation counts, once all of it is there."""
-    seen = Counter((each.driver, each.pool, each.generation) for each in slices)
+    seen = Counter((each.driver, each.pool, each.generation) for each in dra.slices)
     newest = {(driver, pool): generation for driver, pool, generation in sorted(seen)}
-    for each in slices:
-        is_whole = seen[each.driver, each.pool, each.generation] == each.slices_in_pool
-        if is_whole and each.generation == newest[each.driver, each.pool]:
-            yield each
+    whole: dict[str, list[ResourceSlice]] = {each.node: [] for each in dra.slices}
+    partial = set()
+    # Only a pool's newest generation counts, once all of it is there.
+    for each in (each for each in dra.slices if each.generation == newest[each.driver, each.pool]):
+        if seen[each.driver, each.pool, each.generation] == each.slices_in_pool:
+            whole[each.node].append(each)
+        else:
+            partial.add(each.node)
+    return {n: _stock(own, dra)._replace(is_partial=n in partial) for n, own in whole.items()}
 
 
 def _stock(slices: list[ResourceSlice], dra: Dra) -> Stock:
