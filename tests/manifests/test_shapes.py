@@ -187,7 +187,7 @@ def test_a_held_pod_keeps_its_shape():
     ("spec", "words"),
     [
         ({"resourceClaims": [{"name": "gpu"}]}, "device claim"),
-        ({"workloadRef": {"name": "train", "podGroup": "workers"}}, "Workload or PodGroup"),
+        ({"workloadRef": {"name": "train", "podGroup": "workers"}}, "Kubernetes Workload"),
         ({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "x"}]}, "x is missing"),
         (
             {"tolerations": [{"key": "sla", "operator": "Gt", "value": "9"}]},

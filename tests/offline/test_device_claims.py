@@ -14,6 +14,7 @@ from stepwell_lab.devices import (
     t4,
     wanted,
 )
+from tests.offline.dumps import as_dump
 from tests.offline.objects import buys, group, node, waiting
 
 CLASS = device_class(NVIDIA)
@@ -234,3 +235,34 @@ def test_a_gke_pool_with_the_dra_driver_starts_from_zero(plan):
     )
     ada = claim_template("ada", wanted(NVIDIA, f"{NVIDIAS}.architecture == 'Ada Lovelace'"))
     assert buys(plan(pool, CLASS, ada, pods("ada", 2))) == {"pool": 2}
+
+
+def test_claims_and_plain_requests_do_not_count_one_card_twice(plan):
+    plain = workloads.deployment("plain", 4, resources={"nvidia.com/gpu": 1})
+    assert buys(plan(FOUR, CLASS, ANY, plain, pods("any", 4))) == {"four": 2}
+
+
+def test_a_daemon_sets_claim_takes_its_device_first(plan):
+    agent = workloads.daemon_set("agent", **claiming("any"))
+    assert buys(plan(FOUR, CLASS, ANY, agent, pods("any", 4))) == {"four": 2}
+
+
+def test_a_better_group_whose_devices_are_too_little_known_is_pointed_out(stepwell):
+    large = claim_template("large", wanted(NVIDIA, f"{MEMORY}.isGreaterThan(quantity('8Gi'))"))
+    unknown = group("l40s", instanceTypes=["g6e.xlarge"], priority=9)
+    result = stepwell("plan", "-f", "-", stdin=as_dump([unknown, ONE, CLASS, large, pods("large")]))
+    assert "l40s: TemplateMismatch: a waiting pod's claim needs more than is known" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("template", "said"),
+    [
+        (ANY | {"spec": ANY["spec"]["spec"]}, "spec.devices: unknown field"),
+        (claim_template("any", wanted(selector=[])), "did you mean selectors"),
+        (ANY | {"apiVersion": "resource.k8s.io/v1beta1"}, "expected resource.k8s.io/v1"),
+    ],
+)
+def test_a_slip_in_a_claim_is_refused_by_name(stepwell, template, said):
+    result = stepwell("plan", "-f", "-", stdin=as_dump([ONE, CLASS, template, pods("any")]))
+    assert result.exit_code == 2
+    assert said in result.stderr

@@ -83,9 +83,7 @@ def test_a_request_is_provisioned_only_when_whole_through_a_shortage_and_a_kill(
     for n in range(4):
         lab.api.create(workloads.pod(f"job-{n}", cpu="1500m", **admitted))
     lab.wait_for(lambda: lab.running() == 4)
-    lab.wait_for(
-        lambda: "stepwell.dev/booking" not in request()["status"]["provisioningClassDetails"]
-    )
+    lab.wait_for(lambda: "used" in request()["status"]["provisioningClassDetails"].values())
     assert (lab.cloud.launched("spot"), lab.cloud.launched("on-demand")) == (2, 4)
     assert "status" not in request("other")
     assert "example.com/unknown" in lab.events("RequestIgnored")[0]["message"]

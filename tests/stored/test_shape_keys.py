@@ -5,6 +5,7 @@ A new field goes on `Shape`, with a default. One on a class inside it changes ev
 
 import pytest
 
+from stepwell.core.model.devices import Claim, DeviceRequest
 from stepwell.core.model.pods import HostPort, Placement, PodTerm, Shape, SharedVolume, Spread
 from stepwell.core.model.selectors import Requirement, Toleration
 from tests.manifests.objects import pod, shape_of
@@ -27,6 +28,8 @@ FIELDS = {
     "priority": (100, "501cdf6a6aa8635c"),
     "prefer": (("spot",), "86f441fa210b4cb1"),
     "gang": ("shop/train", "0f92475a3bb4d2df"),
+    "device_claims": ((Claim(((DeviceRequest("gpu", "class", ("true",)),),)),), "6abfbe9152be3b46"),
+    "consumes": ("default/job", "ae4aeece40d050bf"),
     "unjudgeable": ("it has a device claim", "3df6ba9a8ce43f74"),
     "shared_volumes": (
         (SharedVolume("attachable-volumes-csi/ebs", "shop/data"),),

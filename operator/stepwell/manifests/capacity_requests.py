@@ -92,6 +92,5 @@ def request_status(obj: RequestObject, verdict: RequestVerdict, now: float) -> J
     if verdict.conditions:
         status["conditions"] = list(conditions.values())
     if verdict.details:
-        details = {**(status.get(_DETAILS) or {}), **verdict.details}
-        status[_DETAILS] = {key: value for key, value in details.items() if value}
+        status[_DETAILS] = {**(status.get(_DETAILS) or {}), **verdict.details}
     return status

@@ -8,12 +8,32 @@ from msgspec import field
 from stepwell.core.model.devices import ALL, Claim, Constraint, DeviceClass, DeviceId, DeviceRequest
 from stepwell.core.model.selectors import Alternatives
 from stepwell.manifests.device_selectors import flaw_in
+from stepwell.manifests.errors import BadObject
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.pod_wire import PodObject, PodResourceClaim, Positive
 from stepwell.manifests.selectors import NodeSelector, node_selector
-from stepwell.manifests.wire import Object, Source, Wire, decode
+from stepwell.manifests.wire import Object, Source, Wire, as_mapping, decode
+from stepwell_providers.spelling import suggestion
 
 _MOST_REQUESTS, _MOST_ALTERNATIVES = 32, 8  # as in the API
+_OF_A_REQUEST = (
+    "deviceClassName",
+    "selectors",
+    "allocationMode",
+    "count",
+    "tolerations",
+    "capacity",
+)
+# What each part of a claim may have, by the key that it is under.
+_FIELDS = {
+    "template": ("metadata", "spec"),
+    "spec": ("devices",),
+    "devices": ("requests", "constraints", "config"),
+    "requests": ("name", "exactly", "firstAvailable"),
+    "exactly": (*_OF_A_REQUEST, "adminAccess"),
+    "firstAvailable": (*_OF_A_REQUEST, "name"),
+    "constraints": ("requests", "matchAttribute", "distinctAttribute"),
+}
 
 
 class _Cel(Wire):
@@ -123,17 +143,34 @@ def read_class(source: Source) -> DeviceClass:
     return DeviceClass(_expressions(spec.selectors), spec.extended_resource_name)
 
 
-def read_template(source: Source) -> ResourceClaim:
+def read_template(source: Source, *, strict: bool) -> ResourceClaim:
+    if strict:
+        _refuse_unknown_fields(as_mapping(source).get("spec"), "spec", "template")
     return ResourceClaim(decode(source, _TemplateObject).spec.spec)
 
 
-def read_claim(source: Source) -> ResourceClaim:
+def read_claim(source: Source, *, strict: bool) -> ResourceClaim:
+    if strict:
+        _refuse_unknown_fields(as_mapping(source).get("spec"), "spec", "spec")
     found = decode(source, _ClaimObject)
     if (allocation := found.status.allocation) is None:
         return ResourceClaim(found.spec)
     taken = (each for each in allocation.devices.results if not each.admin_access)
     where = (node_selector(allocation.node_selector),) if allocation.node_selector else ()
     return ResourceClaim(found.spec, tuple((e.driver, e.pool, e.device) for e in taken), where)
+
+
+def _refuse_unknown_fields(value: object, path: str, part: str) -> None:
+    """In a file, a slip in a field's name would drop a selector or the whole claim."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            _refuse_unknown_fields(item, f"{path}[{index}]", part)
+    elif isinstance(value, dict) and (known := _FIELDS.get(part)):
+        for key, inner in value.items():
+            if key not in known:
+                hint = suggestion(str(key), known) or f"; expected {', '.join(known)}"
+                raise BadObject(f"{path}.{key}: unknown field{hint}")
+            _refuse_unknown_fields(inner, f"{path}.{key}", key)
 
 
 def _expressions(selectors: tuple[_Selector, ...]) -> tuple[str, ...]:

@@ -433,8 +433,10 @@ def _readers(provenance: Provenance) -> dict[Kind, Callable[[Source], Any]]:
         Kind.DEPLOYMENT: surge.read_deployment,
         **dict.fromkeys(_GANGS, read_pod_group),
         Kind.DEVICE_CLASS: device_claims.read_class,
-        Kind.RESOURCE_CLAIM: device_claims.read_claim,
-        Kind.RESOURCE_CLAIM_TEMPLATE: device_claims.read_template,
+        Kind.RESOURCE_CLAIM: partial(device_claims.read_claim, strict=provenance.strict),
+        Kind.RESOURCE_CLAIM_TEMPLATE: partial(
+            device_claims.read_template, strict=provenance.strict
+        ),
         Kind.RESOURCE_SLICE: read_slice,
         Kind.PROVISIONING_REQUEST: read_request,
         Kind.POD_TEMPLATE: partial(templates.read_pod_template, strict=provenance.strict),

@@ -61,6 +61,9 @@ def load(manifests: Iterable[Manifest], now: float) -> Loaded:
     snapshot = replace(snapshot, groups=(), nodes=nodes, pending=pending, options=options)
     members = nodes_by_group(nodes)
     groups, notes = [], list(workloads.skipped)
+    is_claimed = (pod.shape.device_claims for node in nodes for pod in node.pods)
+    if snapshot.dra and not snapshot.dra.slices and any(is_claimed):
+        notes.append("running pods claim devices, and the input has no ResourceSlice; add them")
     for manifest in ladder:
         try:
             groups.append(describe_group(manifest.body, members[manifest.name]))

@@ -11,6 +11,7 @@ WORKLOADS = {"Deployment": "apps/v1", "ReplicaSet": "apps/v1", "StatefulSet": "a
 WORKLOADS |= {"Job": "batch/v1"}
 
 _OURS = (Kind.NODE_GROUP, Kind.NODE_BUDGET)
+_OLD_DRA = ("resource.k8s.io/v1alpha3", "resource.k8s.io/v1beta1")  # their fields differ
 _TYPES: list[tuple[str, str, Kind | None]] = [
     *((kind.api_version, kind.kind, kind) for kind in WATCHED),
     *((api_version, name, None) for name, api_version in WORKLOADS.items()),
@@ -32,6 +33,8 @@ def relevant(manifests: Iterable[Manifest]) -> Iterator[tuple[Kind | None, Manif
         kind = _KNOWN[key]
         if kind in _OURS and manifest.body["apiVersion"] != Kind.NODE_GROUP.api_version:
             raise manifest.error(f"apiVersion: expected {Kind.NODE_GROUP.api_version}")
+        if manifest.body["apiVersion"] in _OLD_DRA:
+            raise manifest.error(f"apiVersion: expected {Kind.RESOURCE_CLAIM.api_version}")
         if not manifest.name:
             manifest = _with_generated_name(manifest, len(seen))
         identity = (*key, "" if kind and not kind.namespaced else manifest.namespace, manifest.name)

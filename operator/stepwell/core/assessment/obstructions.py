@@ -204,7 +204,8 @@ OBSTRUCTIONS = (
         "CannotJudge",
         (blockers.PodInGang, blockers.PodUnjudgeable),
         "Running gangs, and pods with a claim or a volume that Stepwell cannot follow",
-        "If the input is a dump, add its pv, pvc and sc. Otherwise these pods stay",
+        "If the input is a dump, add its pv, pvc, sc, deviceclasses, resourceslices, "
+        "resourceclaims and resourceclaimtemplates. Otherwise these pods stay",
         None,
     ),
 )

@@ -8,6 +8,7 @@ from stepwell.core.model.capacity_requests import ProvisioningRequest
 from stepwell.core.model.nodes import Node
 
 KEY = "stepwell.dev/booking"
+USED = "used"  # its value once the consumers have all come
 LIFETIME = 600  # as in Cluster Autoscaler
 _LONGEST = 32768  # the API's limit, which leaves some 2,500 nodes booked
 _ENTRY = re.compile(r"([0-9a-f]{8}):([0-9]{1,6}(?:,[0-9]{1,6})*)")

@@ -102,13 +102,15 @@ class Verdicts:
                 "its room is no longer kept",
             )
         booked = booking.booking_of(request)
-        if not booked:
+        if request.details.get(booking.KEY) == booking.USED:
             return RequestVerdict(request, "Provisioned", "its pods have come")
+        if not booked:
+            return RequestVerdict(request, "Provisioned", "another answered it, so no room is kept")
         if sum(bool(pod.node) for pod in self._consumers[request.full_name]) >= sum(
             each.pods for each in request.pod_sets
         ):
             return RequestVerdict(
-                request, "Provisioned", "its pods have come", (), {booking.KEY: ""}
+                request, "Provisioned", "its pods have come", (), {booking.KEY: booking.USED}
             )
         if lost := booked.keys() - self._lasting_nodes:
             why = f"{len(lost)} of its {count(len(booked), 'node')} went before its pods had come"

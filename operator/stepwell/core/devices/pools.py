@@ -33,6 +33,13 @@ _NO_ACCELERATOR = re.compile(
 )
 
 
+class Extended(NamedTuple):
+    """An extended resource that stands for the devices that these selectors choose."""
+
+    selectors: Selectors
+    is_served: bool  # by DRA. If not, it only competes with claims for the same hardware
+
+
 class Kind(NamedTuple):
     driver: str  # or the name of an extended resource that a device plugin shows
     selected_by: frozenset[Selectors]
@@ -46,16 +53,15 @@ class Pools:
     def __init__(
         self,
         claim_sets: Iterable[Claims],
-        served: Mapping[str, Selectors],
+        extended: Mapping[str, Extended],
         devices: Iterable[Device],
         selected_by: Callable[[Device], frozenset[Selectors]],
     ) -> None:
-        """`served` are the extended resources that pods request and a DeviceClass serves."""
         claim_sets = sorted(set(claim_sets))
-        self._served = served
+        self._extended = extended
         self._selected_by = selected_by
         self._kinds = {self._kind(device) for device in devices}
-        self._plugins = {name: Kind(name, frozenset()) for name in served}
+        self._plugins = {name: Kind(name, frozenset()) for name in extended}
         self._names: dict[frozenset[Kind], str] = {
             frozenset(kind for kind in self._kinds if kind.driver == driver): driver_resource(
                 driver
@@ -66,7 +72,7 @@ class Pools:
         requests = [each for claims in claim_sets for claim in claims for each in claim.requests]
         for alternatives in requests:
             self._add(self._usable_by(alternatives), alternatives[0].device_class)
-        for name in served:
+        for name in extended:
             self._add(self._usable_as(name), name)
         self._add_unions()
         self._gates = {
@@ -108,9 +114,8 @@ class Pools:
         offered = dict.fromkeys(map(driver_resource, stock.drivers), 0)
         for name, plugin in self._plugins.items():
             by_dra = sum(working[kind] for kind in self._usable_as(name))
-            if not by_dra:
-                free[plugin] = working[plugin] = allocatable.get(name, 0)
-            elif not allocatable.get(name):
+            free[plugin] = working[plugin] = max(0, allocatable.get(name, 0) - by_dra)
+            if by_dra and self._extended[name].is_served and not allocatable.get(name):
                 offered[name] = by_dra
         for pool, name in self._names.items():
             if in_all := sum(working[kind] for kind in pool):
@@ -130,7 +135,9 @@ class Pools:
         return frozenset(kind for kind in self._kinds if kind.selected_by & selectors)
 
     def _usable_as(self, resource: str) -> frozenset[Kind]:
-        by_dra = (kind for kind in self._kinds if self._served[resource] in kind.selected_by)
+        by_dra = (
+            kind for kind in self._kinds if self._extended[resource].selectors in kind.selected_by
+        )
         return frozenset((*by_dra, self._plugins[resource]))
 
     def _wanted(
@@ -139,7 +146,7 @@ class Pools:
         """The least that each request takes."""
         for each in (alternatives for claim in claims for alternatives in claim.requests):
             yield self._usable_by(each), min(one.count for one in each)
-        for name in self._served.keys() & requests.keys():
+        for name in self._extended.keys() & requests.keys():
             yield self._usable_as(name), requests[name]
 
     def _add(self, kinds: frozenset[Kind], otherwise: str) -> None:

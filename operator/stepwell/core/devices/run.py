@@ -1,20 +1,21 @@
 """Gives pods, nodes and groups the resources that stand for their claims and devices."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from stepwell.core.devices import catalogue
 from stepwell.core.devices.outlook import Outlook, outlook_of
-from stepwell.core.devices.pools import Pools, driver_resource
+from stepwell.core.devices.pools import Extended, Pools, driver_resource
 from stepwell.core.devices.selection import Selection
 from stepwell.core.devices.sharing import with_one_holder_each
 from stepwell.core.devices.stock import Stock, stock_by_node, untouched
-from stepwell.core.model.devices import Device, Dra, ExpectedDevices, Selectors
+from stepwell.core.model.devices import Device, Dra, ExpectedDevices
 from stepwell.core.model.memory import GroupMemory, Memory
 from stepwell.core.model.nodes import Node
-from stepwell.core.model.pods import Pod, Shape
+from stepwell.core.model.pods import DaemonSet, Pod, Shape
 from stepwell.core.model.provider_ids import NodeIndex
-from stepwell.core.model.resources import total
+from stepwell.core.model.resources import GPU, NEURON, total
 from stepwell.core.model.snapshot import Snapshot
 
 _BY_CLASS = "deviceclass.resource.kubernetes.io/"
@@ -30,6 +31,7 @@ def as_resources(
     pending = tuple(with_one_holder_each(snapshot.pending))
     bound = (pod for node in snapshot.nodes for pod in node.pods)
     shapes = {id(pod.shape): pod.shape for pods in (pending, bound) for pod in pods}
+    shapes |= {id(each.shape): each.shape for each in snapshot.daemon_sets}
     translator = _Translator(dra, shapes.values(), stocks, remote, outlooks.values())
     claiming = {id(pod.shape): pod.shape for pod in pending if pod.shape.device_claims}
     snapshot = replace(
@@ -38,6 +40,7 @@ def as_resources(
             translator.node(node, stocks.get(node.name, Stock())) for node in snapshot.nodes
         ),
         pending=tuple(map(translator.pod, pending)),
+        daemon_sets=tuple(map(translator.daemon_set, snapshot.daemon_sets)),
         expected_devices={
             group.name: translator.expected(
                 outlook, bool(group.node.devices), list(claiming.values())
@@ -63,16 +66,17 @@ def _outlooks(
             yield group.name, outlook_of(group, description, known, members, dra, now)
 
 
-def _served(dra: Dra, shapes: Iterable[Shape]) -> dict[str, Selectors]:
-    """The extended resources that pods request, and that a class lets DRA serve."""
-    offered = {_BY_CLASS + name: each.selectors for name, each in dra.classes.items()}
-    offered |= {
-        c.extended_resource: c.selectors for c in dra.classes.values() if c.extended_resource
-    }
-    return {
-        name: offered[name]
-        for name in sorted(offered.keys() & {n for s in shapes for n in s.requests})
-    }
+def _extended(dra: Dra, shapes: Sequence[Shape]) -> dict[str, Extended]:
+    """Those that pods request."""
+    known = {}
+    if any(shape.device_claims for shape in shapes):
+        for name, driver in ((GPU, catalogue.NVIDIA), (NEURON, catalogue.NEURON)):
+            known[name] = Extended((f"device.driver == '{driver}'",), is_served=False)
+    for class_name, each in dra.classes.items():
+        for name in filter(None, (_BY_CLASS + class_name, each.extended_resource)):
+            known[name] = Extended(each.selectors, is_served=True)
+    requested = {name for shape in shapes for name in shape.requests}
+    return {name: known[name] for name in sorted(known.keys() & requested)}
 
 
 class _Translator:
@@ -86,19 +90,21 @@ class _Translator:
     ) -> None:
         shapes, outlooks = list(shapes), list(outlooks)
         claim_sets = {shape.device_claims for shape in shapes if shape.device_claims}
-        served = _served(dra, shapes)
+        extended = _extended(dra, shapes)
         requests = (r for cs in claim_sets for c in cs for options in c.requests for r in options)
-        self._selection = Selection(dra, [*(r.selectors for r in requests), *served.values()])
+        self._selection = Selection(
+            dra, [*(r.selectors for r in requests), *(e.selectors for e in extended.values())]
+        )
         real = {device for stock in stocks.values() for device in stock.devices}
         expected = _all_of(each.expected for each in outlooks)
         self._selection.examine(real, set(remote.devices), expected)
         every = real | expected | _all_of(each.foretold for each in outlooks)
-        self._pools = Pools(claim_sets, served, every, self._selection.selected_by)
+        self._pools = Pools(claim_sets, extended, every, self._selection.selected_by)
         # By a shape's identity, and whether its pod is bound.
         self._shapes = {
             (id(shape), is_bound): self._shape(shape, is_bound=is_bound)
             for shape in shapes
-            if shape.device_claims or not served.keys().isdisjoint(shape.requests)
+            if shape.device_claims or not extended.keys().isdisjoint(shape.requests)
             for is_bound in (False, True)
         }
 
@@ -113,6 +119,10 @@ class _Translator:
     def pod(self, pod: Pod) -> Pod:
         shape = self._shapes.get((id(pod.shape), bool(pod.node)))
         return replace(pod, shape=shape) if shape else pod
+
+    def daemon_set(self, daemon_set: DaemonSet) -> DaemonSet:
+        shape = self._shapes.get((id(daemon_set.shape), False))
+        return replace(daemon_set, shape=shape) if shape else daemon_set
 
     def node(self, node: Node, stock: Stock) -> Node:
         """Most nodes have no devices, and must stay the values that they are."""
@@ -140,6 +150,8 @@ class _Translator:
         by_type, foretold = offered(outlook.expected), offered(outlook.foretold)
         # Learning mends a wrong catalogue, so that is worth a word only if it lets a pod down.
         is_let_down = any(fits(shape, foretold) and not fits(shape, by_type) for shape in waiting)
+        devices = {device for each in outlook.expected.values() for device in each}
+        doubts = (self._selection.doubt(shape.device_claims, devices) for shape in waiting)
         # A node must not wait for slices that no pod wants: it may have only a device plugin.
         served = (shape for shape in waiting if fits(shape, by_type))
         wanted = {name for shape in served for name in self._pools.needs(shape.device_claims, {})}
@@ -148,7 +160,8 @@ class _Translator:
         return ExpectedDevices(
             by_type,
             awaited=tuple(name for name in resources if is_declared or name in wanted),
-            mismatch=outlook.surprise if is_declared or is_let_down else "",
+            mismatch=outlook.surprise * (is_declared or is_let_down)
+            or next(filter(None, doubts), ""),
         )
 
 

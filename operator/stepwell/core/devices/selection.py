@@ -1,8 +1,13 @@
 """Which requests select which devices, and the claims that cannot be judged by them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from stepwell.core.model.devices import Claim, Device, Dra, Selectors
+
+_TOO_LITTLE_KNOWN = (
+    "a waiting pod's claim needs more than is known of its devices ({}); "
+    "write them in spec.node.devices"
+)
 
 
 class Selection:
@@ -44,8 +49,27 @@ class Selection:
                 self._problems.setdefault(
                     each,
                     f"a selector fails on the predicted devices of {device.driver}: "
-                    f"{self._errors[device][each]}; describe them in spec.node.devices",
+                    f"{self._errors[device][each]}; mend it, or write them in spec.node.devices",
                 )
+
+    def doubt(self, claims: Sequence[Claim], predicted: set[Device]) -> str:
+        """Why a group is passed over, though its devices may well suit the claims."""
+        if self.problem(claims):
+            return ""  # the pod itself is told
+        for device in sorted(predicted):
+            has = {each.name for each in device.attributes}
+            for claim in claims:
+                own = {r.selectors for options in claim.requests for r in options}
+                errors = [
+                    self._errors[device][each] for each in sorted(own & self._errors[device].keys())
+                ]
+                if own & self.selected_by(device):
+                    errors += (
+                        f"no {c.attribute}" for c in claim.constraints if c.attribute not in has
+                    )
+                if errors:
+                    return _TOO_LITTLE_KNOWN.format(errors[0])
+        return ""
 
     def problem(self, claims: Iterable[Claim]) -> str:
         requests = (each for claim in claims for options in claim.requests for each in options)

@@ -9,6 +9,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from stepwell.core.model.devices import Claim
 from stepwell.core.model.pending import why_not_demand
 from stepwell.core.model.pods import Pod, PodTerm, Shape
 from stepwell.core.model.selectors import HOSTNAME, Requirement
@@ -39,7 +40,7 @@ def _shared_out(shape: Shape, followed: frozenset[str]) -> Shape:
     )
     return replace(
         shape,
-        device_claims=own,
+        device_claims=(*own, *(Claim((), shared_as=name) for name in sorted(followed))),
         labels={**shape.labels, **labels},
         affinity=(*shape.affinity, *near),
     )

@@ -134,7 +134,8 @@ class Shape(Struct, frozen=True, dict=True, omit_defaults=True):
 
     @cached_property
     def wants_accelerator(self) -> bool:
-        return has_accelerator(self.requests)
+        """So does one whose devices another pod holds for it."""
+        return has_accelerator(self.requests) or any(not c.requests for c in self.device_claims)
 
     @cached_property
     def bulk(self) -> float:
