@@ -1,7 +1,8 @@
 """What the commands do to a live cluster. None needs an operator.
 
 Reads:       the cluster, once, with each cloud group as its NodeGroup's status last described it.
-Changes:     nothing, but for two commands, which alone need a cloud's credentials. `release` takes
-             Stepwell's marks off nodes and groups, and `verify` buys a machine and gives it back.
+             A group that nothing describes is read from its cloud.
+Changes:     nothing, but for two commands. `release` takes Stepwell's marks off nodes and groups,
+             and `verify` buys a machine and gives it back.
 Guarantees:  its snapshot goes through the same readers and the same core as the operator's.
 """

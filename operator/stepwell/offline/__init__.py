@@ -1,4 +1,4 @@
-"""What works on files alone: `plan`, `lint` and `import`.
+"""What works on files alone: `assess`, `plan`, `lint` and `import`.
 
 Reads:       users' YAML and JSON, and the providers' bundled catalogues.
 Changes:     nothing.

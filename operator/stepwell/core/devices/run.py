@@ -112,7 +112,7 @@ class _Translator:
         claims = shape.device_claims
         # Pods of several such shapes are packed only roughly, and a move must be sure of its room.
         stays = is_bound and any(claim.shared_as or not claim.only_counts for claim in claims)
-        problem = shape.unjudgeable or self._selection.problem(claims) or _STAYS * stays
+        problem = shape.unjudgeable or self._selection.problem(claims) or (_STAYS if stays else "")
         needs = self._pools.needs(claims, shape.requests)
         return replace(shape, requests={**shape.requests, **needs}, unjudgeable=problem)
 
@@ -150,8 +150,9 @@ class _Translator:
         by_type, foretold = offered(outlook.expected), offered(outlook.foretold)
         # Learning mends a wrong catalogue, so that is worth a word only if it lets a pod down.
         is_let_down = any(fits(shape, foretold) and not fits(shape, by_type) for shape in waiting)
-        devices = {device for each in outlook.expected.values() for device in each}
+        devices = _all_of([outlook.expected])
         doubts = (self._selection.doubt(shape.device_claims, devices) for shape in waiting)
+        surprise = outlook.surprise if is_declared or is_let_down else ""
         # A node must not wait for slices that no pod wants: it may have only a device plugin.
         served = (shape for shape in waiting if fits(shape, by_type))
         wanted = {name for shape in served for name in self._pools.needs(shape.device_claims, {})}
@@ -160,8 +161,7 @@ class _Translator:
         return ExpectedDevices(
             by_type,
             awaited=tuple(name for name in resources if is_declared or name in wanted),
-            mismatch=outlook.surprise * (is_declared or is_let_down)
-            or next(filter(None, doubts), ""),
+            mismatch=surprise or next(filter(None, doubts), ""),
         )
 
 
