@@ -145,6 +145,10 @@ class Api:
         scope = f"namespaces/{namespace}" if resource.namespaced and namespace else ""
         return "/".join(filter(None, [resource.root, scope, resource.plural, name, subresource]))
 
+    def serves(self, kind: str) -> bool:
+        """For a built-in kind, which an older Kubernetes may lack."""
+        return kind in (self._resources or self._discover())
+
     def forget_kinds(self) -> None:
         """Discover them afresh, after a CRD has gone."""
         self._resources = {}

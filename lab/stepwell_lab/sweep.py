@@ -6,6 +6,7 @@ from stepwell_lab.api import Api, NotFound, Object
 from stepwell_lab.process import poll
 from stepwell_lab.tools import LabError
 
+_DRA = ("ResourceClaim", "ResourceClaimTemplate", "ResourceSlice", "DeviceClass")
 # Owners come before what they would make again.
 _KINDS = (
     "ValidatingAdmissionPolicyBinding",
@@ -22,10 +23,7 @@ _KINDS = (
     "NodeBudget",
     "PodDisruptionBudget",
     "PodTemplate",
-    "ResourceClaim",
-    "ResourceClaimTemplate",
-    "ResourceSlice",
-    "DeviceClass",
+    *_DRA,
     "PersistentVolumeClaim",
     "PersistentVolume",
     "VolumeAttachment",
@@ -53,6 +51,8 @@ def sweep(api: Api) -> None:
 
 
 def _sweep_kind(api: Api, kind: str) -> int:
+    if kind in _DRA and not api.serves(kind):
+        return 0
     doomed = [thing["metadata"] for thing in api.list(kind) if not _is_fixture(thing)]
     for metadata in doomed:
         name, namespace = metadata["name"], metadata.get("namespace", "")
