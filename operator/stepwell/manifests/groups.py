@@ -16,7 +16,7 @@ from stepwell.core.model.groups import (
     Schedule,
     Window,
 )
-from stepwell.core.model.selectors import Requirement
+from stepwell.core.model.selectors import OS, Requirement
 from stepwell.manifests import schema
 from stepwell.manifests.errors import BadObject
 from stepwell.manifests.fields import check_word, seconds, seconds_or_never, share
@@ -218,7 +218,7 @@ def _cloud(meta: Meta, spec: schema.NodeGroupSpec) -> GroupSpec:
         capacity_type=spec.capacity_type,
         gpu_type=gpu.type if gpu else None,
         gpu_count=gpu.count if gpu else None,
-        os=labels.get("kubernetes.io/os", "linux"),
+        os=labels.get(OS, "linux"),
     )
 
 

@@ -13,11 +13,10 @@ from stepwell.core.model.pods import DaemonSet, Pod
 from stepwell.core.model.selectors import INSTANCE_TYPE, Requirement
 from stepwell.core.model.snapshot import CloudView, Snapshot, with_nodes
 from stepwell.core.model.templates import Template, template_of
-from stepwell.core.model.text import count, some
 from stepwell.manifests import cloud_labels
 from stepwell.manifests.membership import in_group
 from stepwell.offline.cluster import with_described
-from stepwell.offline.imports.nodes import infer_groups, is_passing
+from stepwell.offline.imports.nodes import infer_groups, is_passing, left_out_note
 
 
 class LeftOut(Struct, frozen=True, rename="camel"):
@@ -38,7 +37,7 @@ class Survey(NamedTuple):
         for each in (*self.unpriced, *self.skipped):
             by_reason[each.reason].append(each.node)
         for reason, names in by_reason.items():
-            yield f"left out {count(len(names), 'node')} ({reason}): {some(names)}"
+            yield left_out_note(names, reason)
 
 
 def survey(snapshot: Snapshot, memory: Memory) -> Survey:
@@ -118,5 +117,4 @@ def _daemon_sets_from_pods(snapshot: Snapshot, nodes: Sequence[Node]) -> Iterato
     in_use = {node.labels.get(GROUP_LABEL, "") for node in nodes} - {""}
     for workload, pod in samples.items():
         never_in = Requirement(GROUP_LABEL, "NotIn", tuple(sorted(in_use - groups[workload])))
-        placement = replace(pod.shape.placement, nodes=(*pod.shape.placement.nodes, ((never_in,),)))
-        yield DaemonSet(workload, replace(pod.shape, placement=placement))
+        yield DaemonSet(workload, pod.shape.requiring(never_in))

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from stepwell.core.assessment import bills
 from stepwell.core.assessment.obstructions import Lift, find_obstructions
-from stepwell.core.assessment.staying import ARCH, on_their_architecture, requiring
+from stepwell.core.assessment.staying import on_their_architecture, requiring
 from stepwell.core.assessment.values import (
     After,
     Assessed,
@@ -20,7 +20,7 @@ from stepwell.core.assessment.values import (
 from stepwell.core.model.memory import Memory
 from stepwell.core.model.node_settings import capacity_label
 from stepwell.core.model.pending import why_not_demand
-from stepwell.core.model.selectors import Requirement
+from stepwell.core.model.selectors import ARCH, Requirement
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.settling.rounds import Settled, settle, without_pace
 from stepwell.core.state.fleet import Fleet

@@ -6,10 +6,8 @@ from msgspec.structs import replace
 
 from stepwell.core.model.nodes import Node
 from stepwell.core.model.pods import Pod, Shape
-from stepwell.core.model.selectors import Requirement
+from stepwell.core.model.selectors import ARCH, Requirement
 from stepwell.core.model.snapshot import Snapshot
-
-ARCH = "kubernetes.io/arch"
 
 
 def on_their_architecture(snapshot: Snapshot) -> Snapshot:
@@ -31,8 +29,7 @@ def requiring(snapshot: Snapshot, of: Callable[[Node], Requirement | None]) -> S
         if not pod.is_workload or requirement.key in named:
             return pod
         if (shape.key, requirement) not in shapes:
-            narrower = replace(placement, nodes=(*placement.nodes, ((requirement,),)))
-            shapes[shape.key, requirement] = replace(shape, placement=narrower)
+            shapes[shape.key, requirement] = shape.requiring(requirement)
         return replace(pod, shape=shapes[shape.key, requirement])
 
     def changed(node: Node) -> Node:

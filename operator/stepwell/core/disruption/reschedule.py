@@ -8,6 +8,7 @@ from typing import NamedTuple
 from stepwell.core.model.disruption import Destination
 from stepwell.core.model.pods import Pod, Shape
 from stepwell.core.model.search import Filling
+from stepwell.core.model.selectors import OS
 from stepwell.core.provisioning.offerings import standing
 from stepwell.core.scheduling.capacity import Scoring
 from stepwell.core.scheduling.demand import Demand, classes, count_unplaced
@@ -16,8 +17,6 @@ from stepwell.core.scheduling.node_info import NodeInfo, Origin
 from stepwell_providers.values import CapacityType
 
 Held = Mapping[NodeInfo, Filling]
-
-_OS = "kubernetes.io/os"
 
 
 class _Way(NamedTuple):
@@ -41,7 +40,7 @@ def may_move(shape: Shape, source: NodeInfo, target: NodeInfo, destination: Dest
     """Whether the move serves its purpose, and leaves the pod no worse off on its own ladder."""
     if target.status and target.status.is_sick:
         return False
-    if source.labels.get(_OS, "linux") != target.labels.get(_OS, "linux"):
+    if source.labels.get(OS, "linux") != target.labels.get(OS, "linux"):
         return False  # the scheduler may allow it, but the pod's image would not start
     if not _is_within(destination, shape, source, target):
         return False

@@ -15,6 +15,7 @@ from stepwell.core.model.selectors import (
     HOSTNAME,
     Alternatives,
     Labels,
+    Requirement,
     Selector,
     Toleration,
     matches,
@@ -120,6 +121,11 @@ class Shape(Struct, frozen=True, dict=True, omit_defaults=True):
     def wide_rules(self) -> tuple[PodTerm | Spread, ...]:
         """Those about zones, or about any other domain that is wider than a host."""
         return tuple(rule for rule in self.rules if rule.topology_key != HOSTNAME)
+
+    def requiring(self, requirement: Requirement) -> "Shape":
+        """The same, but only for the nodes that meet this too."""
+        nodes = (*self.placement.nodes, ((requirement,),))
+        return replace(self, placement=replace(self.placement, nodes=nodes))
 
     def spread_counts(self, spread: Spread, other: "Shape") -> bool:
         """Whether one of its spreads counts the other's pods. An empty selector counts none."""

@@ -10,6 +10,9 @@ Labels = Mapping[str, str]
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+OS = "kubernetes.io/os"
+ARCH = "kubernetes.io/arch"
 ZONE_ID = "topology.k8s.aws/zone-id"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 # Stands for `matchFields: metadata.name`. No real label can have this key.

@@ -15,6 +15,7 @@ from msgspec import Struct
 from stepwell.core.model.groups import Group
 from stepwell.core.model.memory import Advice
 from stepwell.core.model.resources import CPU, GPU, MEMORY, NEURON, PODS, has_accelerator
+from stepwell.core.model.selectors import ARCH, OS, REGION
 from stepwell.core.model.templates import Template
 from stepwell.core.model.text import duration
 from stepwell.core.reporting.reranking import Rank, rerank
@@ -22,9 +23,6 @@ from stepwell.core.state.fleet import Fleet
 from stepwell.core.state.schedules import longest_blackout
 from stepwell_providers.values import CapacityType, Description, Taint
 
-_ARCH = "kubernetes.io/arch"
-_OS = "kubernetes.io/os"
-_REGION = "topology.kubernetes.io/region"
 # Families of one size differ by less than this, and the next size up by more.
 _NEXT_SIZE = 1.5
 # The most nodes that Kubernetes supports: a group with this maximum never fills up.
@@ -121,7 +119,7 @@ def _rung(group: Group, description: Description, template: Template) -> _Rung:
         description,
         template,
         accelerator=GPU if template.gpus else next(iter(accelerators), ""),
-        platform=(template.labels.get(_OS, "linux"), template.labels.get(_ARCH, "amd64")),
+        platform=(template.labels.get(OS, "linux"), template.labels.get(ARCH, "amd64")),
         taints=frozenset(t for t in template.taints if t.effect != "PreferNoSchedule"),
     )
 
@@ -273,7 +271,7 @@ def _no_fallback(rung: _Rung, alike: Sequence[_Rung]) -> Iterator[Finding]:
 
 def _zones_outside_region(rung: _Rung) -> Iterator[Finding]:
     """A zone's name extends its region's: us-west-2a, or the Local Zone us-west-2-lax-1a."""
-    region = rung.description.labels.get(_REGION)
+    region = rung.description.labels.get(REGION)
     if not region:
         return
     inside = re.compile(f"{re.escape(region)}[-a-z]")
@@ -290,7 +288,7 @@ def _zones_outside_region(rung: _Rung) -> Iterator[Finding]:
 def _unlike_types(rung: _Rung) -> Iterator[Finding]:
     types, sizes = rung.description.instance_types, rung.description.sizes
     mend = "move the unlike types to a group of their own, with the same priority"
-    if len(types) > 1 and _OS in rung.description.labels and _ARCH not in rung.description.labels:
+    if len(types) > 1 and OS in rung.description.labels and ARCH not in rung.description.labels:
         message = "mixes CPU architectures, so a pod's image may not run on the machine it gets"
         yield Finding(rung.name, "UnlikeTypes", message, mend)
         return

@@ -57,14 +57,20 @@ def why_pod(snapshot: Snapshot, memory: Memory, pod: Pod, now: float) -> PodVerd
     return waiting.oldest
 
 
+def plan_purchases(snapshot: Snapshot, memory: Memory, now: float) -> Plan:
+    """A pass that looks for no savings."""
+    only_buying = replace(snapshot.options, consolidate=False)
+    plan, _ = decide(replace(snapshot, options=only_buying), memory, now)
+    return plan
+
+
 def why_waiting(
     snapshot: Snapshot, memory: Memory, pods: Iterable[Pod], now: float
 ) -> list[Waiting]:
     """Of some pending pods. Those that have waited longest come first."""
     asked = {pod.uid for pod in pods}
     snapshot, memory = translated(snapshot, memory, now)
-    only_buying = replace(snapshot.options, consolidate=False)
-    plan, _ = decide(replace(snapshot, options=only_buying), memory, now)
+    plan = plan_purchases(snapshot, memory, now)
     places = {pod.uid: planned for planned in plan.planned for pod in planned.pods}
     nodes = {node.name for node in snapshot.nodes}
     alike: dict[tuple[object, ...], list[Pod]] = defaultdict(list)

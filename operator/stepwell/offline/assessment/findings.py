@@ -10,6 +10,7 @@ from stepwell.core.assessment.assess import assess
 from stepwell.core.assessment.values import Assessed
 from stepwell.core.model.prices import caveat
 from stepwell.core.model.resources import CPU, MEMORY
+from stepwell.core.model.selectors import OS
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.model.text import count, some
 from stepwell.core.reporting.idle import HOURS_A_MONTH
@@ -98,7 +99,7 @@ def _about_the_input(found: Survey) -> Iterator[str]:
         )
     if unready := [node.name for node in nodes if not node.ready]:
         yield f"not Ready, and so repaired or, if they are many, left alone: {some(unready)}"
-    if windows := [n.name for n in nodes if n.labels.get("kubernetes.io/os") == "windows"]:
+    if windows := [n.name for n in nodes if n.labels.get(OS) == "windows"]:
         yield f"the bundled prices leave out Windows licences: {some(windows)}"
 
 

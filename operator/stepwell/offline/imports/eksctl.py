@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from stepwell.core.model.resources import has_accelerator
+from stepwell.core.model.selectors import OS
 from stepwell.manifests.cloud_labels import EKSCTL_CLUSTER, EKSCTL_GROUP
 from stepwell.offline.errors import BadInput
 from stepwell.offline.groups import describe_group
@@ -132,9 +133,7 @@ def _zones(entry: Entry, config: ClusterConfig) -> list[str]:
 def _node(entry: Entry) -> dict[str, Any]:
     is_windows = entry.ami_family.lower().startswith("windows")
     return given(
-        labels=entry.labels
-        | {EKSCTL_GROUP: entry.name}
-        | ({"kubernetes.io/os": "windows"} if is_windows else {}),
+        labels=entry.labels | {EKSCTL_GROUP: entry.name} | ({OS: "windows"} if is_windows else {}),
         taints=[given(key=t.key, value=t.value or None, effect=t.effect) for t in entry.taints],
         allocatable=given(pods=entry.max_pods_per_node or None),
     )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from stepwell.core.model.nodes import Node, is_own_taint
 from stepwell.core.model.resources import GPU, has_accelerator
+from stepwell.core.model.selectors import OS, REGION
 from stepwell.core.model.startup_taints import is_status_taint
 from stepwell.core.model.text import count, some
 from stepwell.manifests import cloud_labels as shown
@@ -22,7 +23,6 @@ from stepwell.offline.imports.draft import PLACEHOLDER, Draft, Imported, given, 
 from stepwell.offline.objects import relevant
 from stepwell_providers.values import CapacityType, Taint
 
-_REGION, _OS = "topology.kubernetes.io/region", "kubernetes.io/os"
 _GKE_GPU = "cloud.google.com/gke-accelerator"
 # The cloud, the kubelet or an add-on gives a node the labels under these domains.
 _NOT_THE_USERS = re.compile(
@@ -68,7 +68,7 @@ def import_nodes(nodes: Sequence[Node]) -> Imported:
     found = infer_groups(nodes)
     result = Imported([each.draft for each in found.groups])
     result.remarks += [
-        f"left out {count(len(each), 'node')} ({why}): {some([node.name for node in each])}"
+        left_out_note([node.name for node in each], why)
         for why, each in (*found.skipped.items(), *found.unknown.items())
     ]
     if not result.drafts:
@@ -86,6 +86,10 @@ def import_nodes(nodes: Sequence[Node]) -> Imported:
             "and leaves those nodes for you to drain"
         )
     return result
+
+
+def left_out_note(nodes: Sequence[str], why: str) -> str:
+    return f"left out {count(len(nodes), 'node')} ({why}): {some(nodes)}"
 
 
 def infer_groups(nodes: Sequence[Node]) -> Inference:
@@ -187,7 +191,7 @@ def _labels(nodes: Sequence[Node]) -> dict[str, str]:
         key: value
         for key, value in sorted(shared)
         if key.startswith(_KEPT)
-        or (key == _OS and value != "linux")
+        or (key == OS and value != "linux")
         or not (_NOT_THE_USERS.fullmatch(key) or value == nodes[0].name or "zone" in key)
     }
 
@@ -217,7 +221,7 @@ def _attached_gpus(node: Node) -> dict[str, Any]:
 
 def _on_aws(draft: Draft, node: Node) -> dict[str, Any]:
     labels, label = node.labels, shown.group_label(node)
-    region = labels.get(_REGION) or re.sub(r"(?<=[0-9])[^0-9].*", "", shown.zone(node))
+    region = labels.get(REGION) or re.sub(r"(?<=[0-9])[^0-9].*", "", shown.zone(node))
     cluster = labels.get(shown.EKSCTL_CLUSTER)
     source: dict[str, Any]
     if label == shown.EKS_GROUP:
