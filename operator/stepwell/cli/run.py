@@ -3,6 +3,7 @@
 import atexit
 import os
 import re
+import sys
 from typing import Annotated
 
 import typer
@@ -49,6 +50,8 @@ def run(
     host, port = parse_address(listen)
     # Before numpy loads. Its matrices here are small, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Before structlog loads. It would import rich for a console, which costs megabytes.
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
 
     from stepwell import logs
 
