@@ -1,4 +1,7 @@
-"""Reaction, memory and idle cost with 1,000 nodes and 30,000 running pods."""
+"""Reaction, memory and idle cost with 1,000 nodes and 30,000 running pods.
+
+Idle means that no pod comes or goes. The search for savings goes on all the while.
+"""
 
 import random
 import time
@@ -14,6 +17,7 @@ from stepwell_lab import workloads
 from stepwell_lab.lab import Lab
 
 GROUPS, NODES, PODS_PER_NODE, APPS = 10, 1000, 30, 300
+SETTLE = 30
 IDLE = 120  # so that it holds every routine read but the rarest
 
 
@@ -27,10 +31,7 @@ def run(lab: Lab, options: Namespace) -> Iterator[Row]:
     operator = settled_operator(lab)
     lab.wait_for(lambda: not lab.api.list("Node", labelSelector="!stepwell.dev/node-group"), 300)
     yield Row("from start to every node labelled", f"{time.time() - began:.0f} s")
-    passes = -1.0
-    while passes != (passes := operator.metric("stepwell_pass_seconds_count")):
-        time.sleep(20)
-    yield Row("to the end of the first search for savings", f"{time.time() - began - 20:.0f} s")
+    time.sleep(SETTLE)
 
     lab.plane.forget_requests()
     cpu, calls = cpu_seconds(operator), len(lab.cloud.calls)
