@@ -4,6 +4,7 @@ import json
 import secrets
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -64,11 +65,17 @@ class ControlPlane:
     kubeconfig: Path  # an administrator's
 
     def __init__(
-        self, progress: Progress = silent, *, version: str = KUBERNETES, flow_control: bool = False
+        self,
+        progress: Progress = silent,
+        *,
+        version: str = KUBERNETES,
+        flow_control: bool = False,
+        feature_gates: Sequence[str] = (),
     ) -> None:
         """`flow_control` turns on API Priority and Fairness, which may queue any request."""
         self.processes: dict[str, Process] = {}
         self._progress, self._version, self._flow_control = progress, version, flow_control
+        self._gate_flags = [f"--feature-gates={gate}=true" for gate in feature_gates]
         self._exits = ExitStack()
 
     def __enter__(self) -> Self:
@@ -193,20 +200,22 @@ class ControlPlane:
             "--audit-log-maxsize=100000",
             f"--enable-priority-and-fairness={str(self._flow_control).lower()}",
             "--allow-privileged=true",
+            *self._gate_flags,
         )
         server.wait_until(lambda: self.api.answers("/readyz"), "ready", timeout=120)
 
     def _start_controllers(self, scheduler_port: int) -> None:
-        client = (
+        shared = (
+            *self._gate_flags,
             f"--kubeconfig={self.kubeconfig}",
             "--leader-elect=false",
             "--kube-api-qps=1000",
             "--kube-api-burst=2000",
         )
-        scheduler = self._spawn("kube-scheduler", *client, *self._serving(scheduler_port))
+        scheduler = self._spawn("kube-scheduler", *shared, *self._serving(scheduler_port))
         manager = self._spawn(
             "kube-controller-manager",
-            *client,
+            *shared,
             "--secure-port=0",
             f"--controllers={','.join(_CONTROLLERS)}",
             # Taints still follow each node's conditions at once. Only the periodic search for

@@ -1,7 +1,8 @@
 """The model of device claims, against the real scheduler.
 
 Each case is one node with some devices, a few pods that take some of them, and three alike that
-ask for more. CLAIM_CASES=500 runs that many instead of the quick set.
+ask for more. CLAIM_CASES=500 runs that many instead of the quick set. They run twice: on the lab's
+Kubernetes as it comes, and with the features that are on by default only in later versions.
 """
 
 import os
@@ -19,6 +20,8 @@ from stepwell.manifests import device_claims
 from stepwell.offline.cluster import load
 from stepwell.offline.files import Manifest
 from stepwell_lab import workloads
+from stepwell_lab.chart import Release
+from stepwell_lab.control_plane import ControlPlane
 from stepwell_lab.devices import (
     claim_template,
     claiming,
@@ -33,7 +36,13 @@ from stepwell_lab.sweep import sweep
 CASES, BATCH, PROBES = int(os.environ.get("CLAIM_CASES", 60)), 100, 3
 GPU, NIC = "gpu.example.com", "nic.example.com"
 OWN = f"device.attributes['{GPU}']"
-CLASSES = [device_class(GPU), device_class(NIC), device_class(GPU, "mig", f"{OWN}.type == 'mig'")]
+EXTENDED = ["example.com/gpu", "deviceclass.resource.kubernetes.io/mig"]
+CLASSES = [
+    device_class(GPU, extendedResourceName=EXTENDED[0]),
+    device_class(NIC),
+    device_class(GPU, "mig", f"{OWN}.type == 'mig'"),
+]
+LATER_GATES = ["DRAConsumableCapacity", "DRADeviceTaints", "DRAExtendedResource"]
 SELECTORS = [
     f"device.capacity['{GPU}'].memory.compareTo(quantity('20Gi')) >= 0",
     f"device.capacity['{GPU}'].memory.isLessThan(quantity('40960Mi'))",
@@ -139,6 +148,25 @@ def generate(seed):
     return Case(name, fixtures, residents, pods("probe", PROBES), "exactly" in first and not others)
 
 
+def with_later_features(case):
+    """Device taints, `distinctAttribute`, and plain requests that a class serves."""
+    draw = Random(case.name)
+    for each in case.fixtures:
+        for published in each["spec"]["devices"] if each["kind"] == "ResourceSlice" else ():
+            if draw.random() < 0.15:
+                effect = draw.choice(["NoSchedule", "NoExecute"])
+                published["taints"] = [{"key": "example.com/broken", "effect": effect}]
+        if each["kind"] == "ResourceClaimTemplate" and draw.random() < 0.3:
+            each["spec"]["spec"]["devices"]["constraints"] = [{"distinctAttribute": ROOT}]
+    for pods in (case.residents, case.probes):
+        if draw.random() < 0.35:
+            limits = {draw.choice(EXTENDED): str(draw.choice([1, 1, 2, 3]))}
+            for pod in pods:
+                del pod["spec"]["resourceClaims"]
+                pod["spec"]["containers"][0]["resources"]["limits"] = limits
+    return case
+
+
 def create_all(api, objects):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(api.create, objects))
@@ -176,7 +204,8 @@ def try_batch(api, cases):
     objects = defaultdict(list)
     for pod in judged(api, "resident"):
         if "nodeName" in pod["spec"]:
-            [made] = pod["status"]["resourceClaimStatuses"]
+            status = pod["status"]
+            [made] = status.get("resourceClaimStatuses") or [status["extendedResourceClaimStatus"]]
             claim = api.get("ResourceClaim", made["resourceClaimName"])
             objects[pod["metadata"]["labels"]["case"]] += [
                 pod | {"apiVersion": "v1", "kind": "Pod"},
@@ -193,18 +222,20 @@ def try_batch(api, cases):
     ]
 
 
+def try_all(plane, cases):
+    found = []
+    for first in range(0, len(cases), BATCH):
+        try:
+            found += try_batch(plane.api, cases[first : first + BATCH])
+        finally:
+            sweep(plane.api)
+    return found
+
+
 @pytest.fixture(scope="module")
 def trials(control_plane, release):
     release.install()  # the sweep needs its CRDs
-    found = []
-    for first in range(0, CASES, BATCH):
-        try:
-            found += try_batch(
-                control_plane.api, [*map(generate, range(first, min(CASES, first + BATCH)))]
-            )
-        finally:
-            sweep(control_plane.api)
-    return found
+    return try_all(control_plane, [generate(seed) for seed in range(CASES)])
 
 
 def disagreement(trial):
@@ -218,10 +249,22 @@ def disagreement(trial):
     return "" if agrees else fault
 
 
-def test_the_model_agrees_with_the_scheduler(trials):
+def check_agreement(trials):
     faults = list(filter(None, map(disagreement, trials)))
     assert not faults, "\n".join(faults)
     assert 0.25 < sum(bool(trial.bound) for trial in trials) / len(trials) < 0.75
+
+
+def test_the_model_agrees_with_the_scheduler(trials):
+    check_agreement(trials)
+
+
+@pytest.mark.lab
+def test_the_model_agrees_on_taints_distinct_attributes_and_extended_resources():
+    cases = [with_later_features(generate(seed)) for seed in range(CASES)]
+    with ControlPlane(feature_gates=LATER_GATES) as plane:
+        Release(plane).install()
+        check_agreement(try_all(plane, cases))
 
 
 @pytest.mark.parametrize(
