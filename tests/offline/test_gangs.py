@@ -81,6 +81,11 @@ def test_two_checks_do_not_both_get_the_same_room_and_neither_buys(plan):
         (request("a", {"worker": 10**9}), "Waiting", "the limit is 20,000"),
         (request("a", {"worker": 2000}), "Waiting", "maximum"),
         (request("a", {"worker": 2}, ValidUntilSeconds="0"), "Failed", "in time"),
+        (
+            request("a", {"worker": 2}, ValidUntilSeconds="1h"),
+            "Waiting",
+            "'1h', not a whole number",
+        ),
     ],
 )
 def test_a_request_that_cannot_be_met_buys_nothing_and_is_told_why(plan, asked, state, said):

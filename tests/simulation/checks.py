@@ -234,7 +234,7 @@ class Checks:
         wanted += bool(memory.get("backoffs") or is_first_of_template)  # a probe
         replaced = [self.run.machine(host.node.name) for host in self.upkeep.being_replaced()]
         wanted += sum(machine.group is group for machine in replaced)  # to keep its size
-        wanted += facts.pods_requested(world)
+        wanted += facts.pods_requested(world, booked_too=True)
         for_minimum = max(facts.floors(world, group, "minNodes", LAG)) - order["base"]
         # A trade buys a better node even while a worse one is vacant.
         trading = any(pod.bound_at and not pod.gone and pod.host.node.marks.drain for pod in served)
@@ -253,6 +253,7 @@ class Checks:
         displaced = any(h.warned or name in self.run.at_risk for name, h in self.hosts.items())
         just_hurt = self.now < self.run.nodes_hurt_at + CLOUD_LAG
         needy = displaced or just_hurt or any(not pod.is_daemon for pod in self.waited)
+        needy = needy or facts.pods_requested(self.world)
         require(probes <= 1 or floor or needy, 15, f"{group.name} is not probed first")
 
     def _could_take(self, group, pod):

@@ -147,12 +147,14 @@ def protection(world, group, pod):
     return next((reason for reason, holds in reasons.items() if holds), "")
 
 
-def pods_requested(world):
-    """By the ProvisioningRequests that have yet to be answered for good."""
+def pods_requested(world, *, booked_too=False):
+    """By the ProvisioningRequests that are open, and maybe by those whose pods have yet to come."""
 
     def is_open(request):
-        conditions = request.get("status", {}).get("conditions", ())
-        return all(each["status"] != "True" or each["type"] == "Accepted" for each in conditions)
+        status = request.get("status", {})
+        holding = {c["type"] for c in status.get("conditions", ()) if c["status"] == "True"}
+        is_used = status.get("provisioningClassDetails", {}).get("stepwell.dev/booking") == "used"
+        return holding <= {"Accepted", *["Provisioned"] * (booked_too and not is_used)}
 
     requests = filter(is_open, world.api.objects[Kind.PROVISIONING_REQUEST].values())
     return sum(pod_set["count"] for each in requests for pod_set in each["spec"]["podSets"])

@@ -23,26 +23,33 @@ GANG = of_kind(Kind.POD_GROUP, "train", {"minMember": 4}, namespace="default")
 IN_THREE_ZONES = node_group("spot", priority=2, capacityType="Spot", zones=ZONES)
 
 
-def ask(run, pods=4):
+def ask(run, pods=4, name="job"):
     for kind, body in (
-        (Kind.POD_TEMPLATE, pod_template("worker", cpu="3", memory="1Gi")),
-        (Kind.PROVISIONING_REQUEST, request("job", {"worker": pods})),
+        (Kind.POD_TEMPLATE, pod_template(name, cpu="3", memory="1Gi")),
+        (Kind.PROVISIONING_REQUEST, request(name, {name: pods})),
     ):
         body["metadata"]["namespace"] = "default"
         run.world.api.create(kind, body)
     return run
 
 
-def status(run):
-    return run.world.api.get(Kind.PROVISIONING_REQUEST, "job", "default").get("status", {})
+def status(run, name="job"):
+    return run.world.api.get(Kind.PROVISIONING_REQUEST, name, "default").get("status", {})
 
 
-def holding(run):
-    return {each["type"] for each in status(run).get("conditions", ()) if each["status"] == "True"}
+def holding(run, name="job"):
+    conditions = status(run, name).get("conditions", ())
+    return {each["type"] for each in conditions if each["status"] == "True"}
 
 
-def consumers():
-    return workload("job", 3000, annotations=consuming("job"))
+def ready_nodes(run):
+    return [host for host in run.world.workloads.hosts.values() if host.node.ready]
+
+
+def consumers(name="job", **spec):
+    return workload(
+        name, 3000, kind="Job", restartPolicy="Never", annotations=consuming(name), **spec
+    )
 
 
 def run_short_after(run, machines, only_there=False):
@@ -61,7 +68,7 @@ def test_a_request_is_provisioned_once_its_last_node_is_ready_and_its_pods_buy_n
     run = ask(start(SPOT, ON_DEMAND))
     while "Provisioned" not in holding(run):
         run.wait(1)
-    assert sum(host.node.ready for host in run.world.workloads.hosts.values()) == 4
+    assert len(ready_nodes(run)) == 4
     assert status(run)["provisioningClassDetails"]["nodeGroup"] == "spot"
     run.wait(300)
     scale(run, job := consumers(), 4, then_wait=10)
@@ -76,6 +83,38 @@ def test_a_booking_keeps_its_nodes_for_ten_minutes_and_no_longer():
     assert (len(live(run)), holding(run)) == (4, {"Accepted", "Provisioned"})
     run.wait(200)
     assert (live(run), "BookingExpired" in holding(run)) == ([], True)
+
+
+def test_a_booking_follows_the_free_room_when_anothers_pods_land_on_its_nodes():
+    run = ask(ask(start(SPOT)), name="late")
+    run.wait(100)
+    scale(run, consumers(), 4, then_wait=300)
+    scale(run, late := consumers("late"), 4, then_wait=10)
+    assert (running(late), launches(run)) == (4, {"spot": 8})
+
+
+def test_a_request_whose_first_node_is_taken_makes_do_with_the_room_that_this_left_free():
+    run = ask(start(node_group("spot", priority=2, maxNodes=1), ON_DEMAND), 1, name="first")
+    run.wait(100)
+    ask(run, 6)
+    while len(ready_nodes(run)) < 2:
+        run.wait(0.1)
+    assert len(ready_nodes(run)) < 7
+    intruder = consumers("first", nodeSelector={"stepwell.dev/node-group": "on-demand"})
+    scale(run, intruder, 1, then_wait=200)
+    assert (running(intruder), "Provisioned" in holding(run)) == (1, True)
+    assert launches(run) == {"spot": 1, "on-demand": 6}
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_of_two_requests_with_room_for_one_the_older_is_provisioned(names):
+    run = start(node_group("spot", maxNodes=4))
+    sell_out(run, "spot")
+    for name in names:
+        ask(run, name=name).wait(5)
+    sell_out(run, "spot", [])
+    run.wait(200)
+    assert ["Provisioned" in holding(run, name) for name in names] == [True, False]
 
 
 def test_a_lost_node_revokes_a_booking():

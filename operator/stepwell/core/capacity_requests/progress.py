@@ -1,5 +1,6 @@
 """How far a request has got, as far as that can be told before any pod is planned."""
 
+import re
 from enum import Enum, auto
 
 from stepwell.core.capacity_requests.booking import LIFETIME
@@ -7,6 +8,7 @@ from stepwell.core.model.capacity_requests import ATOMIC, CHECK, ENDINGS, Provis
 from stepwell.core.model.snapshot import Snapshot
 
 MOST_PODS = 20_000
+_VALID_UNTIL = "ValidUntilSeconds"
 _VALID_FOR = 7 * 24 * 3600  # as in Cluster Autoscaler
 
 
@@ -39,13 +41,22 @@ def deadline(request: ProvisioningRequest, now: float) -> float:
     """When its booking ends or, if it has none, when it is given up."""
     if "Provisioned" in request.true_since:
         return (request.true_since["Provisioned"] or now) + LIFETIME
-    stated = request.parameters.get("ValidUntilSeconds", "")
-    is_number = stated.isascii() and stated.isdecimal() and len(stated) < 10
-    return (request.created or now) + (int(stated) if is_number else _VALID_FOR)
+    seconds = _seconds_valid(request)
+    return (request.created or now) + (_VALID_FOR if seconds is None else seconds)
 
 
-def why_it_has_no_pods(request: ProvisioningRequest) -> str:
+def _seconds_valid(request: ProvisioningRequest) -> int | None:
+    """None if what it states is no number."""
+    stated = request.parameters.get(_VALID_UNTIL, str(_VALID_FOR))
+    return int(stated) if re.fullmatch("[0-9]{1,18}", stated) else None
+
+
+def flaw_in(request: ProvisioningRequest) -> str:
+    """Why no pods stand in for it."""
     if missing := [each.template for each in request.pod_sets if each.pod is None]:
         return f"the PodTemplate {missing[0]} is missing, or cannot be read"
-    pods = sum(each.pods for each in request.pod_sets)
-    return f"it is for {pods:,} pods, and the limit is {MOST_PODS:,}" if pods > MOST_PODS else ""
+    if _seconds_valid(request) is None:
+        return f"its {_VALID_UNTIL} is {request.parameters[_VALID_UNTIL]!r:.80}, not a whole number"
+    if request.pods > MOST_PODS:
+        return f"it is for {request.pods:,} pods, and the limit is {MOST_PODS:,}"
+    return ""

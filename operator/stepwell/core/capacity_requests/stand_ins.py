@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from stepwell.core.capacity_requests.booking import booking_of, node_id
-from stepwell.core.capacity_requests.progress import Phase, deadline, phase_of, why_it_has_no_pods
+from stepwell.core.capacity_requests.progress import Phase, deadline, flaw_in, phase_of
 from stepwell.core.model.capacity_requests import ProvisioningRequest
 from stepwell.core.model.nodes import Node
 from stepwell.core.model.pending import why_not_demand
@@ -19,13 +19,13 @@ from stepwell.core.model.snapshot import Snapshot
 
 
 def with_stand_ins(snapshot: Snapshot, now: float) -> Snapshot:
-    live = [r for r in snapshot.requests if now < deadline(r, now) and not why_it_has_no_pods(r)]
+    live = [r for r in snapshot.requests if now < deadline(r, now) and not flaw_in(r)]
     opened = {r.full_name: r for r in live if phase_of(r, snapshot) is Phase.OPEN}
     pending = [_held_back(pod) if pod.shape.consumes in opened else pod for pod in snapshot.pending]
     gangs = dict(snapshot.gangs)
     for request in opened.values():
         pending += _whole(request, now)
-        gangs[request.gang] = sum(each.pods for each in request.pod_sets)
+        gangs[request.gang] = request.pods
     if booked := [r for r in live if phase_of(r, snapshot) is Phase.BOOKED and booking_of(r)]:
         nodes, consumers = {node_id(n): n for n in snapshot.nodes}, consumers_by_request(snapshot)
         for request in booked:

@@ -8,8 +8,8 @@ from stepwell.core.capacity_requests import booking
 from stepwell.core.capacity_requests.progress import (
     Phase,
     deadline,
+    flaw_in,
     phase_of,
-    why_it_has_no_pods,
     why_it_is_ignored,
 )
 from stepwell.core.capacity_requests.stand_ins import consumers_by_request, pod_set_of
@@ -61,14 +61,16 @@ class Verdicts:
         now = self._fleet.now
         if is_over:
             return _ended(request, "Failed", "Expired", "no room was found for it in time")
-        if flaw := why_it_has_no_pods(request):
+        if flaw := flaw_in(request):
             fails_at = (request.created or now) + _TEMPLATE_GRACE
             self._fleet.timers.requeue_at(fails_at)
             if now >= fails_at:
                 return _ended(request, "Failed", "FailedToCreatePods", flaw)
             return _waiting(request, "CapacityIsNotFound", flaw)
+        if self._fleet.loading:  # until then, nodes that were bought for others look free
+            return _waiting(request, "CapacityIsNotFound", "the groups have yet to be read")
         homes = self._homes[request.full_name]
-        if len(homes) < sum(each.pods for each in request.pod_sets):
+        if len(homes) < request.pods:
             return self._without_room(request)
         if late := {info for info, _ in homes if not _is_ready(info)}:
             groups = some(sorted({info.group_name for info in late}))
@@ -81,13 +83,8 @@ class Verdicts:
         stuck = (
             s for s in self._explained.stuck if s.pods and s.pods[0].shape.gang == request.gang
         )
-        if self._fleet.loading or (first := next(stuck, None)) is None:
-            why = (
-                "its groups have yet to be read"
-                if self._fleet.loading
-                else "its pods buy nothing now"
-            )
-            return _waiting(request, "CapacityIsNotFound", why)
+        if (first := next(stuck, None)) is None:
+            return _waiting(request, "CapacityIsNotFound", "its pods buy nothing now")
         why = why_nothing_fits(first, lambda obstacle: obstacle.without_countdown())
         if request.provisioning_class == CHECK and request.parameters.get("noRetry") == "true":
             return _ended(request, "Failed", "CapacityIsNotFound", why)
@@ -106,9 +103,7 @@ class Verdicts:
             return RequestVerdict(request, "Provisioned", "its pods have come")
         if not booked:
             return RequestVerdict(request, "Provisioned", "another answered it, so no room is kept")
-        if sum(bool(pod.node) for pod in self._consumers[request.full_name]) >= sum(
-            each.pods for each in request.pod_sets
-        ):
+        if sum(bool(pod.node) for pod in self._consumers[request.full_name]) >= request.pods:
             return RequestVerdict(
                 request, "Provisioned", "its pods have come", (), {booking.KEY: booking.USED}
             )

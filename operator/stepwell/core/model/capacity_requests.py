@@ -35,6 +35,10 @@ class ProvisioningRequest(Struct, frozen=True):
         return f"{self.namespace}/{self.name}"
 
     @property
+    def pods(self) -> int:
+        return sum(each.pods for each in self.pod_sets)
+
+    @property
     def gang(self) -> str:
         """That of the pods that stand in for it. No PodGroup can have this name."""
         return f"{self.full_name} (a ProvisioningRequest)"

@@ -1,7 +1,7 @@
 """A gang goes whole to the best group that can hold it, in one zone if it can, or buys nothing."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.provisioning.offerings import Offering, Offerings
 from stepwell.core.provisioning.provisioner import Provisioner
 from stepwell.core.scheduling.demand import Demand, classes, count_unplaced
-from stepwell.core.scheduling.ledger import Ledger
+from stepwell.core.scheduling.ledger import Accept, Ledger
 from stepwell.core.scheduling.node_info import NodeInfo, Origin
 from stepwell.core.state.group_state import GroupState
 
@@ -21,6 +21,7 @@ from stepwell.core.state.group_state import GroupState
 class Gang(NamedTuple):
     """One that cannot run yet."""
 
+    name: str
     needed: int  # how many more of its pods need a node
     may_buy: bool
     topology: tuple[str, ...]  # the labels that its nodes must share
@@ -45,6 +46,7 @@ def waiting_gangs(snapshot: Snapshot, demands: list[Demand]) -> dict[str, Gang]:
     checks = {each.gang for each in snapshot.requests if each.provisioning_class == CHECK}
     return {
         name: Gang(
+            name,
             snapshot.gangs[name] - bound[name],
             may_buy=name not in checks,
             topology=snapshot.gang_topologies.get(name, ()),
@@ -55,9 +57,27 @@ def waiting_gangs(snapshot: Snapshot, demands: list[Demand]) -> dict[str, Gang]:
     }
 
 
+def in_turn(demands: list[Demand], gangs: Container[str]) -> list[tuple[str, list[Demand]]]:
+    """Each gang with its roles: by priority, those that need accelerators, and then the oldest."""
+    roles: dict[str, list[Demand]] = {}
+    for demand in demands:
+        if demand.shape.gang in gangs:
+            roles.setdefault(demand.shape.gang, []).append(demand)
+
+    def turn(name: str) -> tuple[int, bool, float]:
+        own = roles[name]
+        return (
+            -max(each.shape.priority for each in own),
+            not any(each.shape.wants_accelerator for each in own),
+            min(each.pods[0].created for each in own),
+        )
+
+    return [(name, roles[name]) for name in sorted(roles, key=turn)]
+
+
 def serve_gang(ledger: Ledger, offerings: Offerings, demands: list[Demand], gang: Gang) -> None:
     pods = sorted((pod for demand in demands for pod in demand.pods), key=lambda p: p.created)
-    name, needed = demands[0].shape.gang, gang.needed
+    name, needed = gang.name, gang.needed
     if len(pods) - count_unplaced(demands) >= needed:
         return  # on the nodes promised to it
     _unplace(ledger, demands)
@@ -103,10 +123,13 @@ class _Placer:
 
     def place_whole(self, demands: list[Demand]) -> bool:
         ledger, offerings = self._ledger, self._offerings
-        if any(_attempt(each, demands) for each in self._on_ready_nodes()):
+        if any(_attempt(each, demands) for each in self._without_buying(_is_ready)):
             return True
         if not self._gang.may_buy:
             return False
+        # Another's pod may have taken the first of its nodes, and so left room elsewhere.
+        if any(_attempt(each, demands) for each in self._without_buying(self._is_ready_or_coming)):
+            return True
         if any(_attempt(self._within(site), demands) for site in self._sites(demands)):
             return True
         has_one_kind = any(not any(offerings.misfit(d, o) for d in demands) for o in offerings.all)
@@ -124,17 +147,24 @@ class _Placer:
         sites = (site for site in self._sites([demand]) if zone in (None, site.zone))
         return any(_attempt(self._within(site), [demand]) for site in sites)
 
-    def _on_ready_nodes(self) -> Iterator[Provisioner]:
-        def ready_in(zone: str | None) -> Provisioner:
+    def _without_buying(self, accept: Accept) -> Iterator[Provisioner]:
+        def within(zone: str | None) -> Provisioner:
             return Provisioner(
                 self._ledger,
                 self._offerings,
-                lambda info: info.origin is Origin.EXISTING and zone in (None, _zone_of(info)),
+                lambda info: accept(info) and zone in (None, _zone_of(info)),
                 lambda shape, offering: False,
             )
 
         zones = dict.fromkeys(map(_zone_of, self._ledger.infos))
-        return map(ready_in, self._zones(zones) if self._gang.topology else [None])
+        return map(within, self._zones(zones) if self._gang.topology else [None])
+
+    def _is_ready_or_coming(self, info: NodeInfo) -> bool:
+        """Not a machine of a delivery that has fallen short, since a gang falls back whole."""
+        if info.gang != self._gang.name or _is_ready(info):
+            return _is_ready(info)
+        assert info.state
+        return not any(each.zone in ("", info.zone) for each in info.state.memory.backoffs)
 
     def _sites(self, demands: list[Demand]) -> Iterator[_Site]:
         """The machines that are paid for, then each group down the ladder, zone by zone."""
@@ -156,7 +186,8 @@ class _Placer:
             )
             for offering in ranked:
                 zones = on_sale.setdefault(offering.state, [])
-                zones += [offering.info.zone] * (not offering.hoped_for)
+                if not offering.hoped_for:
+                    zones.append(offering.info.zone)
         for state, zones in on_sale.items():
             only_zone = state.zones if len(state.zones) == 1 else ()
             yield from (_Site(state, zone, True) for zone in self._zones([*zones, *only_zone]))
@@ -179,6 +210,10 @@ class _Placer:
             is_there,
             lambda shape, offering: site.buying and is_there(offering.info),
         )
+
+
+def _is_ready(info: NodeInfo) -> bool:
+    return info.origin is Origin.EXISTING
 
 
 def _zone_of(info: NodeInfo) -> str:

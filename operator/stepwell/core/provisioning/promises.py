@@ -43,7 +43,7 @@ def honour(fleet: Fleet, ledger: Ledger, demands: Mapping[str, Demand]) -> None:
             places.add(info, Counter(pods) - Counter(pod.shape.key for pod in info.node.pods))
             info.hold = True
             holds[info.group_name][info.zone, frozenset(pods.items())] += 1
-        elif _awaits_pods(info, fleet.now):
+        elif _awaits_pods(info, fleet.now) and not info.needed:  # a booked node only looks vacant
             unheld[info.group_name].append(info)
     for name, state in fleet.groups.items():
         if state.memory.promises:

@@ -9,7 +9,7 @@ from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.provisioning import promises, trend
 from stepwell.core.provisioning.ahead import Lookahead
 from stepwell.core.provisioning.fairness import serve_fairly
-from stepwell.core.provisioning.gangs import Gang, serve_gang, waiting_gangs
+from stepwell.core.provisioning.gangs import Gang, in_turn, serve_gang, waiting_gangs
 from stepwell.core.provisioning.offerings import Offerings, grow
 from stepwell.core.provisioning.provisioner import Provisioner
 from stepwell.core.provisioning.slices import Slice, is_too_much, slice_from
@@ -94,9 +94,8 @@ class ScaleUpPass:
         self._serve_gangs(demands, that_may_buy=False)
 
     def _serve_gangs(self, demands: list[Demand], *, that_may_buy: bool) -> None:
-        for name in dict.fromkeys(demand.shape.gang for demand in demands):
-            if (gang := self._gangs.get(name)) and gang.may_buy == that_may_buy:
-                roles = [demand for demand in demands if demand.shape.gang == name]
+        for name, roles in in_turn(demands, self._gangs):
+            if (gang := self._gangs[name]).may_buy == that_may_buy:
                 serve_gang(self._ledger, self._offerings, roles, gang)
 
     def _share_out(self, demands: list[Demand], start: int, checkpoint: int) -> None:

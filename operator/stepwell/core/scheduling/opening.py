@@ -6,6 +6,7 @@ from stepwell.core.model.pods import Pod
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.scheduling.builder import NodeInfoBuilder
 from stepwell.core.scheduling.ledger import Ledger
+from stepwell.core.scheduling.node_info import NodeInfo, Origin
 
 
 def open_for_demand(snapshot: Snapshot, builder: NodeInfoBuilder) -> tuple[Ledger, list[Pod]]:
@@ -15,14 +16,14 @@ def open_for_demand(snapshot: Snapshot, builder: NodeInfoBuilder) -> tuple[Ledge
     A node that must go has no pods.
     """
     names = {node.name for node in snapshot.nodes}
-    waiting, preempting = [], []
+    waiting, nominated = [], []
     for pod in snapshot.pending:
         if not why_not_demand(pod, pod.nominated_node in names):
             waiting.append(pod)
         elif pod.nominated_node in names and not pod.terminating:
-            preempting.append(pod)
-    ledger = builder.open_ledger({p.shape.key: p.shape for p in (*waiting, *preempting)}.values())
-    _reserve_nominated(ledger, preempting)
+            nominated.append(pod)
+    ledger = builder.open_ledger({p.shape.key: p.shape for p in (*waiting, *nominated)}.values())
+    _reserve_nominated(ledger, nominated)
     for info in ledger.infos:
         drain = info.status.marks.drain if info.status else None
         if drain and drain.reason.traits.forced:
@@ -30,12 +31,40 @@ def open_for_demand(snapshot: Snapshot, builder: NodeInfoBuilder) -> tuple[Ledge
     return ledger, waiting
 
 
-def _reserve_nominated(ledger: Ledger, preempting: list[Pod]) -> None:
+def _reserve_nominated(ledger: Ledger, nominated: list[Pod]) -> None:
     named = {info.name: info for info in ledger.infos if info.node}
-    for pod in preempting:
+    crowded_out = []
+    for pod in nominated:
         info = named[pod.nominated_node]
-        ledger.reserve(pod.shape, info)
-        is_booked = pod.is_stand_in
-        info.needed = (
-            blockers.Booked(pod.workload) if is_booked else blockers.TakesPreemptingPod(pod)
-        )
+        if not pod.is_stand_in:
+            ledger.reserve(pod.shape, info)
+            info.needed = blockers.TakesPreemptingPod(pod)
+        elif ledger.capacity(pod.shape, info):
+            _book(ledger, pod, info)
+        else:
+            info.needed = blockers.Booked(pod.workload)
+            crowded_out.append(pod)
+    _book_elsewhere(ledger, crowded_out)
+
+
+def _book_elsewhere(ledger: Ledger, stand_ins: list[Pod]) -> None:
+    """The scheduler knows nothing of bookings, and often puts one request's pods in another's room.
+
+    The room that they left free is then kept in its place.
+    """
+    hopeless = set()
+    for pod in stand_ins:
+        if pod.shape.key not in hopeless:
+            if info := next(ledger.candidates(pod.shape, _is_in_service), None):
+                _book(ledger, pod, info)
+            else:
+                hopeless.add(pod.shape.key)
+
+
+def _is_in_service(info: NodeInfo) -> bool:
+    return info.origin is Origin.EXISTING and not (info.status and info.status.marks.drain)
+
+
+def _book(ledger: Ledger, stand_in: Pod, info: NodeInfo) -> None:
+    ledger.reserve(stand_in.shape, info)
+    info.needed = blockers.Booked(stand_in.workload)
