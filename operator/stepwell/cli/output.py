@@ -5,7 +5,7 @@ never markup and never terminal escapes.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -90,6 +90,13 @@ def print_first_rows(
     print_table(columns, rows[:MOST_ROWS], right=right)
     if len(rows) > MOST_ROWS:
         say(f"and {len(rows) - MOST_ROWS} more; -o json lists them")
+
+
+def print_requests(requests: Iterable[Mapping[str, str]], *, first_rows: bool = False) -> None:
+    """The table of ProvisioningRequests, from the rows that the JSON has under `requests`."""
+    rows = [(each["request"], each["state"], each["message"]) for each in requests]
+    show = print_first_rows if first_rows else print_table
+    show(["REQUEST", "STATE", "WHY"], rows)
 
 
 def print_json(value: object) -> None:

@@ -18,6 +18,7 @@ from stepwell.cli.output import (
     paths,
     print_first_rows,
     print_json,
+    print_requests,
     print_table,
     remark,
     say,
@@ -90,6 +91,8 @@ def _show(snapshot: "Snapshot", memory: "Memory", now: float, output: Format) ->
 
 
 def _print(result: "Plan") -> None:
+    from stepwell.offline.report import request_to_json
+
     if result.purchases:
         _print_purchases(result.purchases)
     else:
@@ -107,8 +110,7 @@ def _print(result: "Plan") -> None:
             print_first_rows(["NODE", "REASON"], [(k.node, k.reason) for k in nodes])
     if result.requests:
         _heading("ProvisioningRequests")
-        answers = [(each.request.full_name, each.state, each.message) for each in result.requests]
-        print_first_rows(["REQUEST", "STATE", "WHY"], answers)
+        print_requests(map(request_to_json, result.requests), first_rows=True)
     if result.unplaced:
         _heading("Left waiting")
         rows = []

@@ -14,6 +14,7 @@ from stepwell.cli.output import (
     console,
     dollars,
     print_json,
+    print_requests,
     print_table,
     remark,
     say,
@@ -171,7 +172,7 @@ def _print(report: Json, now: float) -> None:
         print_table(["GROUP", "NOTE"], [(", ".join(names), note) for note, names in notes.items()])
     if report["requests"]:
         say()
-        print_table(["REQUEST", "STATE", "WHY"], [list(r.values()) for r in report["requests"]])
+        print_requests(report["requests"])
     if report["budgets"]:
         say()
         rows = [(b["name"], b["state"], b["waitingPods"] or 0, _use(b)) for b in report["budgets"]]

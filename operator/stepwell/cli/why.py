@@ -6,14 +6,22 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from stepwell.cli.cluster import Context, Kubeconfig, connect
-from stepwell.cli.output import Format, Output, fail, print_json, print_table, remark, say
+from stepwell.cli.output import (
+    Format,
+    Output,
+    fail,
+    print_json,
+    print_requests,
+    print_table,
+    remark,
+    say,
+)
 
 if TYPE_CHECKING:
     from stepwell.admin.snapshot import Reading
-    from stepwell.core.model.plan import RequestVerdict
     from stepwell.core.model.pods import Pod
     from stepwell.core.why.nodes import NodeVerdict
-    from stepwell.core.why.pods import PodVerdict, Waiting
+    from stepwell.core.why.pods import BuyingPass, PodVerdict
     from stepwell.kube.client import Client
 
 # Each kind by its short name in kubectl, with the kind of its pods' controller.
@@ -75,12 +83,7 @@ def why(
         require_crds(api)
         cluster = read_cluster(api)
         if subject is None:
-            pending = cluster.snapshot.pending
-            pods = [pod for pod in pending if namespace in (None, pod.shape.namespace)]
-            requests = [
-                r for r in _requests(cluster, namespace) if r.state in ("Waiting", "Ignored")
-            ]
-            _list(cluster, pods, requests, output)
+            _list(cluster, namespace, output)
         elif subject.kind == "provisioningrequest":
             _about_a_request(cluster, namespace or api.credentials.namespace, subject.name, output)
         else:
@@ -151,31 +154,28 @@ def _unseen_pod(api: "Client", namespace: str, name: str, *, may_be_node: bool) 
     return PodVerdict(f"{namespace}/{name}", "NotDemand", f"gets no new node: {cause}")
 
 
-def _waiting(cluster: "Reading", pods: list["Pod"]) -> list["Waiting"]:
-    from stepwell.core.why.pods import why_waiting
+def _buying_pass(cluster: "Reading") -> "BuyingPass":
+    from stepwell.core.why.pods import BuyingPass
 
-    return why_waiting(cluster.snapshot, cluster.memory, pods, time.time()) if pods else []
-
-
-def _requests(cluster: "Reading", namespace: str | None) -> list["RequestVerdict"]:
-    from stepwell.core.why.requests import why_requests
-
-    verdicts = why_requests(cluster.snapshot, cluster.memory, time.time())
-    return [each for each in verdicts if namespace in (None, each.request.namespace)]
+    return BuyingPass(cluster.snapshot, cluster.memory, time.time())
 
 
-def _list(
-    cluster: "Reading", pending: list["Pod"], requests: list["RequestVerdict"], output: Format
-) -> None:
+def _list(cluster: "Reading", namespace: str | None, output: Format) -> None:
+    """Everything that waits in the namespace or, with none, anywhere."""
     from msgspec import to_builtins
 
     from stepwell.offline.report import request_to_json
 
-    waiting = _waiting(cluster, pending)
+    buying = _buying_pass(cluster)
+    pods = [pod for pod in cluster.snapshot.pending if namespace in (None, pod.shape.namespace)]
+    waiting = buying.waiting(pods)
+    requests = [
+        request_to_json(each)
+        for each in buying.requests()
+        if namespace in (None, each.request.namespace) and each.state in ("Waiting", "Ignored")
+    ]
     if output is Format.JSON:
-        print_json(
-            {"waiting": to_builtins(waiting), "requests": list(map(request_to_json, requests))}
-        )
+        print_json({"waiting": to_builtins(waiting), "requests": requests})
         return
     if waiting:
         rows = [(each.workload, each.pods, each.oldest.message) for each in waiting]
@@ -185,14 +185,14 @@ def _list(
         say("No pod waits for a node.")
     if requests:
         say()
-        answers = [(each.request.full_name, each.state, each.message) for each in requests]
-        print_table(["REQUEST", "STATE", "WHY"], answers)
+        print_requests(requests)
 
 
 def _about_a_request(cluster: "Reading", namespace: str, name: str, output: Format) -> None:
     from stepwell.offline.report import request_to_json
 
-    verdict = next((v for v in _requests(cluster, namespace) if v.request.name == name), None)
+    verdicts = {each.request.full_name: each for each in _buying_pass(cluster).requests()}
+    verdict = verdicts.get(f"{namespace}/{name}")
     if verdict is None:
         fail(f"there is no ProvisioningRequest {namespace}/{name}")
     if output is Format.JSON:
@@ -207,7 +207,7 @@ def _about_a_workload(cluster: "Reading", replicas: list["Pod"], output: Format)
     from stepwell.core.model.text import count
 
     workload, bound = replicas[0].workload, sum(bool(pod.node) for pod in replicas)
-    waiting = _waiting(cluster, [pod for pod in replicas if not pod.node])
+    waiting = _buying_pass(cluster).waiting(pod for pod in replicas if not pod.node)
     if output is Format.JSON:
         print_json({"workload": workload, "bound": bound, "waiting": to_builtins(waiting)})
         return

@@ -1,7 +1,8 @@
-"""Why a pod waits."""
+"""Why a pod or a ProvisioningRequest waits."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from stepwell.core.model.causes import obstacles
 from stepwell.core.model.memory import Memory
 from stepwell.core.model.nodes import GROUP_LABEL
 from stepwell.core.model.pending import why_not_demand
-from stepwell.core.model.plan import Plan, Planned
+from stepwell.core.model.plan import Plan, Planned, RequestVerdict
 from stepwell.core.model.pods import Pod
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.model.text import some
@@ -47,47 +48,60 @@ class Waiting(Struct, frozen=True):
     oldest: PodVerdict
 
 
+class BuyingPass:
+    """One pass that looks for no savings. It runs at the first question that needs it."""
+
+    def __init__(self, snapshot: Snapshot, memory: Memory, now: float) -> None:
+        only_buying = replace(snapshot, options=replace(snapshot.options, consolidate=False))
+        self._snapshot, self._memory = translated(only_buying, memory, now)
+        self._now = now
+
+    @cached_property
+    def _plan(self) -> Plan:
+        plan, _ = decide(self._snapshot, self._memory, self._now)
+        return plan
+
+    def requests(self) -> list[RequestVerdict]:
+        """How far each ProvisioningRequest has got."""
+        return self._plan.requests if self._snapshot.requests else []
+
+    def waiting(self, pods: Iterable[Pod]) -> list[Waiting]:
+        """Why these pending pods wait. Those that have waited longest come first."""
+        asked = {pod.uid for pod in pods}
+        if not asked:
+            return []
+        snapshot, plan = self._snapshot, self._plan
+        places = {pod.uid: planned for planned in plan.planned for pod in planned.pods}
+        nodes = {node.name for node in snapshot.nodes}
+        pending = [pod for pod in snapshot.pending if pod.uid in asked]
+        alike: dict[tuple[object, ...], list[Pod]] = defaultdict(list)
+        for pod in sorted(pending, key=lambda pod: pod.created):
+            excuse, planned = why_not_demand(pod, pod.nominated_node in nodes), places.get(pod.uid)
+            alike[pod.controller, excuse, planned and planned.group].append(pod)
+        ladder = _Ladder(snapshot, self._memory, self._now, [each[0] for each in alike.values()])
+
+        def judge(pod: Pod) -> PodVerdict:
+            said = pod.scheduler_message or None
+            verdict = PodVerdict(pod.full_name, "", "", scheduler_message=said)
+            if excuse := why_not_demand(pod, pod.nominated_node in nodes):
+                return replace(verdict, state="NotDemand", message=f"gets no new node: {excuse}")
+            planned = places.get(pod.uid)
+            verdict = replace(verdict, groups=ladder.verdicts(pod, plan, planned))
+            if planned:
+                return _planned(verdict, planned)
+            return _unplaced(verdict, snapshot, pod, plan)
+
+        return [Waiting(each[0].workload, len(each), judge(each[0])) for each in alike.values()]
+
+
 def why_pod(snapshot: Snapshot, memory: Memory, pod: Pod, now: float) -> PodVerdict:
     if pod.node:
         group = next(
             (n.labels.get(GROUP_LABEL) for n in snapshot.nodes if n.name == pod.node), None
         )
         return PodVerdict(pod.full_name, "Bound", f"is bound to {pod.node}", group, pod.node)
-    [waiting] = why_waiting(snapshot, memory, [pod], now)
+    [waiting] = BuyingPass(snapshot, memory, now).waiting([pod])
     return waiting.oldest
-
-
-def plan_purchases(snapshot: Snapshot, memory: Memory, now: float) -> Plan:
-    """A pass that looks for no savings."""
-    only_buying = replace(snapshot.options, consolidate=False)
-    plan, _ = decide(replace(snapshot, options=only_buying), memory, now)
-    return plan
-
-
-def why_waiting(
-    snapshot: Snapshot, memory: Memory, pods: Iterable[Pod], now: float
-) -> list[Waiting]:
-    """Of some pending pods. Those that have waited longest come first."""
-    asked = {pod.uid for pod in pods}
-    snapshot, memory = translated(snapshot, memory, now)
-    plan = plan_purchases(snapshot, memory, now)
-    places = {pod.uid: planned for planned in plan.planned for pod in planned.pods}
-    nodes = {node.name for node in snapshot.nodes}
-    alike: dict[tuple[object, ...], list[Pod]] = defaultdict(list)
-    for pod in sorted((p for p in snapshot.pending if p.uid in asked), key=lambda pod: pod.created):
-        excuse, planned = why_not_demand(pod, pod.nominated_node in nodes), places.get(pod.uid)
-        alike[pod.controller, excuse, planned and planned.group].append(pod)
-    fleet = Fleet(snapshot, memory, now)
-
-    def judge(pod: Pod) -> PodVerdict:
-        verdict = PodVerdict(pod.full_name, "", "", scheduler_message=pod.scheduler_message or None)
-        if excuse := why_not_demand(pod, pod.nominated_node in nodes):
-            return replace(verdict, state="NotDemand", message=f"gets no new node: {excuse}")
-        planned = places.get(pod.uid)
-        verdict = replace(verdict, groups=_ladder(snapshot, fleet, pod, plan, planned))
-        return _planned(verdict, planned) if planned else _unplaced(verdict, snapshot, pod, plan)
-
-    return [Waiting(each[0].workload, len(each), judge(each[0])) for each in alike.values()]
 
 
 def _unplaced(verdict: PodVerdict, snapshot: Snapshot, pod: Pod, plan: Plan) -> PodVerdict:
@@ -117,24 +131,31 @@ def _planned(verdict: PodVerdict, planned: Planned) -> PodVerdict:
     )
 
 
-def _ladder(
-    snapshot: Snapshot, fleet: Fleet, pod: Pod, plan: Plan, planned: Planned | None
-) -> tuple[GroupVerdict, ...]:
-    """A plan keeps only the reasons that its Events need, so the rest are worked out here."""
-    builder = NodeInfoBuilder(snapshot, fleet)
-    ledger = builder.open_ledger([pod.shape])
-    offerings = Offerings(snapshot, fleet, builder, ledger)
-    [demand] = classes([pod], ledger)
-    unplaced = next((row.reasons for row in plan.unplaced if row.workload == pod.workload), {})
-    told = planned.passed_over if planned else unplaced
+class _Ladder:
+    """A plan keeps only the reasons that its Events need, so the rest are worked out here.
 
-    def reason(state: GroupState) -> str:
-        fitting = offerings.fitting(demand, offerings.of_group(state))
-        flagged = obstacles.all_of((offering.flagged for offering in fitting), "; ")
-        if planned and planned.group == state.name:
-            return f"chosen, though {flagged}" if flagged else "chosen"
-        obstacle = told.get(state.name) or offerings.obstacle(demand, state)
-        return str(obstacle or flagged or "fits, but is not needed")
+    Nothing is placed in the ledger, so one serves all the pods that it was opened for.
+    """
 
-    ladder = sorted(fleet.groups.values(), key=lambda state: standing(pod.shape, state))
-    return tuple(GroupVerdict(state.name, state.group.priority, reason(state)) for state in ladder)
+    def __init__(self, snapshot: Snapshot, memory: Memory, now: float, pods: list[Pod]) -> None:
+        self._fleet = Fleet(snapshot, memory, now)
+        builder = NodeInfoBuilder(snapshot, self._fleet)
+        self._ledger = builder.open_ledger(pod.shape for pod in pods)
+        self._offerings = Offerings(snapshot, self._fleet, builder, self._ledger)
+
+    def verdicts(self, pod: Pod, plan: Plan, planned: Planned | None) -> tuple[GroupVerdict, ...]:
+        offerings = self._offerings
+        [demand] = classes([pod], self._ledger)
+        unplaced = next((row.reasons for row in plan.unplaced if row.workload == pod.workload), {})
+        told = planned.passed_over if planned else unplaced
+
+        def reason(state: GroupState) -> str:
+            fitting = offerings.fitting(demand, offerings.of_group(state))
+            flagged = obstacles.all_of((offering.flagged for offering in fitting), "; ")
+            if planned and planned.group == state.name:
+                return f"chosen, though {flagged}" if flagged else "chosen"
+            obstacle = told.get(state.name) or offerings.obstacle(demand, state)
+            return str(obstacle or flagged or "fits, but is not needed")
+
+        states = sorted(self._fleet.groups.values(), key=lambda state: standing(pod.shape, state))
+        return tuple(GroupVerdict(each.name, each.group.priority, reason(each)) for each in states)
