@@ -9,15 +9,15 @@ from stepwell.core.decide import decide
 from stepwell.core.model.memory import Memory
 from stepwell.core.model.nodes import Node
 from stepwell.core.model.plan import Plan
+from stepwell.core.model.second_pass import without_the_pods_that_buy
 from stepwell.core.model.snapshot import Snapshot
-from stepwell.core.why.nodes import without_the_pods_that_buy
 
 log = structlog.get_logger()
 
 
 class DryRun:
     def __init__(self) -> None:
-        self._said: dict[str, set[tuple[tuple[str, object], ...]]] = {}
+        self._said: dict[str, set[tuple[tuple[str, object], ...]]] = {}  # the rows, by event
         self._unneeded_since: dict[str, float] = {}  # by the node's UID
 
     def as_if_marked(self, nodes: Iterable[Node]) -> tuple[Node, ...]:
@@ -37,13 +37,12 @@ class DryRun:
         """Returns the plan whose timers count, and the memory without the orders."""
         bought = [{"group": each.group, "nodes": each.nodes} for each in plan.purchases]
         self._say("would request", bought)
+        unplaced = plan.unplaced
         if plan.purchases and plan.puts_search_off:
             # A leader would have bought by now and gone on, and here those pods wait for ever.
             rest = without_the_pods_that_buy(snapshot, plan)
-            unplaced, (plan, memory) = plan.unplaced, decide(rest, _unordered(memory), now)
-        else:
-            unplaced = plan.unplaced
-        if not plan.puts_search_off:  # as it does while a group has yet to be read
+            plan, memory = decide(rest, _unordered(memory), now)
+        if not plan.puts_search_off:  # the search is also put off until every group has been read
             self._say("no group fits", [{"workload": u.workload, "pods": u.pods} for u in unplaced])
             if snapshot.options.consolidate:
                 self._say("would remove", list(_going(plan)))
@@ -58,7 +57,7 @@ class DryRun:
                 self._unneeded_since[change.node.uid] = since
 
     def _say(self, event: str, rows: list[dict[str, object]]) -> None:
-        """Each row once, for as long as it stays true."""
+        """Logs a row when it becomes true, and not again while it stays so."""
         before = self._said.get(event, set())
         self._said[event] = {tuple(row.items()) for row in rows}
         for row in rows:
@@ -67,7 +66,7 @@ class DryRun:
 
 
 def _going(plan: Plan) -> Iterable[dict[str, object]]:
-    """With the old nodes of trades, whose replacements never come."""
+    """The removals, and the old nodes of trades, whose replacements never come in a dry run."""
     traded = {c.node.name: c.marks.drain.reason for c in plan.node_changes if c.marks.drain}
     reasons = traded | {each.node: each.reason for each in plan.removals}
     return ({"node": node, "reason": reason} for node, reason in reasons.items())

@@ -9,6 +9,7 @@ from stepwell.core.model.memory import Memory
 from stepwell.core.model.nodes import GROUP_LABEL, Node
 from stepwell.core.model.plan import Plan
 from stepwell.core.model.search import Search
+from stepwell.core.model.second_pass import without_the_pods_that_buy
 from stepwell.core.model.snapshot import Snapshot
 
 
@@ -51,10 +52,3 @@ def judge_every_node(snapshot: Snapshot, memory: Memory, now: float) -> Plan:
         }
     plan.kept = list(verdicts.values())
     return plan
-
-
-def without_the_pods_that_buy(snapshot: Snapshot, plan: Plan) -> Snapshot:
-    buying = {pod.uid for planned in plan.planned if not planned.node for pod in planned.pods}
-    booked = tuple(each for each in snapshot.requests if "Provisioned" in each.true_since)
-    pending = tuple(pod for pod in snapshot.pending if pod.uid not in buying)
-    return replace(snapshot, pending=pending, requests=booked)
