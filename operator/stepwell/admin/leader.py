@@ -1,7 +1,6 @@
 """Who leads, as a command sees it from outside."""
 
 import time
-from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -28,11 +27,11 @@ def holders(api: Client) -> list[Holder]:
     return sorted(found, key=lambda holder: -holder.renewed_at)
 
 
-def living_holder(api: Client, sleep: Callable[[float], None] = time.sleep) -> Holder | None:
+def living_holder(api: Client) -> Holder | None:
     """Judged as a standby would: by waiting for a renewal, not by comparing clocks."""
     first = holders(api)
     for _ in range(round(DURATION / LOOK_EVERY) if first else 0):
-        sleep(LOOK_EVERY)
+        time.sleep(LOOK_EVERY)
         now = holders(api)
         if renewed := [holder for holder in now if holder not in first]:
             return renewed[0]

@@ -5,7 +5,7 @@ Nodes. The cloud is asked only about a group that neither describes, as under a 
 """
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -41,7 +41,6 @@ _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 class Reading(NamedTuple):
     snapshot: Snapshot
     memory: Memory
-    groups: Mapping[str, GroupObject]  # the invalid ones too
 
 
 class _Counts(Wire):
@@ -83,7 +82,7 @@ def read_cluster(api: Client, also: Callable[[Kind, Raw], None] = lambda *_: Non
         inventory.put(kind, item)
     ladder = tuple(obj.group or stand_in(obj) for obj in groups.values())
     snapshot = replace(inventory.snapshot(), groups=ladder)
-    return Reading(*with_clouds(snapshot, Memory(), groups.values()), groups)
+    return Reading(*with_clouds(snapshot, Memory(), groups.values()))
 
 
 def deployments(api: Client, groups: Iterable[GroupObject]) -> Iterator[tuple[Kind, Raw]]:

@@ -22,7 +22,7 @@ def idle(
         from stepwell.admin.volumes import Volumes
 
         volumes = Volumes()
-        snapshot, memory, _ = read_cluster(api, volumes.add)
+        snapshot, memory = read_cluster(api, volumes.add)
 
     from msgspec import to_builtins
 

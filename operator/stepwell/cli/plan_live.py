@@ -24,7 +24,7 @@ def read_live(api: Client, files: Iterable[Manifest], now: float) -> Loaded:
     overlay = {_identity(manifest): manifest for _, manifest in relevant(files)}
     if not overlay:
         require_crds(api)
-        snapshot, memory, _ = read_cluster(api)
+        snapshot, memory = read_cluster(api)
         return Loaded(snapshot, memory, [])
     groups: list[GroupObject] = []
     snapshot, memory, notes = load(_merged(api, overlay, groups), now)

@@ -104,7 +104,7 @@ def _answer(
     from stepwell.core.why.nodes import why_node
     from stepwell.core.why.pods import why_pod
 
-    snapshot, memory, _ = cluster
+    snapshot, memory = cluster
     (prefix, name), kind = subject, subject.kind
     if given and prefix not in ("", given) and not kind:
         fail(f"{prefix!r} is not a kind that why knows, and the namespace is given as {given}")

@@ -21,7 +21,6 @@ from stepwell_providers.values import CapacityType, Description
 
 class Described(NamedTuple):
     group: Group
-    spec: GroupSpec  # completed from the status
     description: Description
     template: Template
     memory: GroupMemory
@@ -74,7 +73,7 @@ def describe_group(body: Mapping[str, Any], members: Sequence[Node] = ()) -> Des
     )
     template = template_of(read.group, description, memory.learned)
     _check_slots(read.group, template)
-    return Described(read.group, spec, description, template, memory)
+    return Described(read.group, description, template, memory)
 
 
 def _still_true(seen: Description | None, spec: GroupSpec) -> Description | None:

@@ -25,14 +25,12 @@ from stepwell_providers.values import (
 
 # A group that lacks machines tries for them this soon, and again this often.
 _FIRST_TRY, NEXT_TRY = 5, 60
+_SPOT_NOTICE = 120  # seconds from a spot machine's warning to its end
 
 
 class SimCloud:
-    def __init__(
-        self, clock: VirtualClock, kubelets: Kubelets, spot_market: SpotMarket, notice: float
-    ) -> None:
+    def __init__(self, clock: VirtualClock, kubelets: Kubelets, spot_market: SpotMarket) -> None:
         self._clock, self._kubelets, self._spot_market = clock, kubelets, spot_market
-        self._notice = notice
         self._by_id: dict[str, SimGroup] = {}
         self._tries: dict[SimGroup, Alarm] = {}
         self.groups: dict[str, SimGroup] = {}  # by NodeGroup
@@ -131,7 +129,7 @@ class SimCloud:
         self._boot(machine)
         if group.description.capacity_type is CapacityType.SPOT:
             warned_at = self._spot_market.interruption(group.name, seat, now)
-            self._clock.at(warned_at, partial(self.interrupt, machine, self._notice))
+            self._clock.at(warned_at, partial(self.interrupt, machine, _SPOT_NOTICE))
 
     def _boot(self, machine: SimMachine) -> None:
         self._kubelets.boot(machine, self._spot_market.boot_time(machine.name))

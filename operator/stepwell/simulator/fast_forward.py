@@ -16,20 +16,21 @@ from stepwell_providers.values import Notice
 # The cloud says when it has changed, so nothing is polled.
 _NEVER = Pace(**{field.name: math.inf for field in fields(Pace)})
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 30, 300
+_CLOUD_CALL = 1  # seconds that each takes
 
 
-def consolidation_period(world: World) -> float:
+def _consolidation_period(world: World) -> float:
     """Savings are looked for twice in the shortest `after`, so a wait may begin that much late."""
     waits = [each.group.scale_down.after / 2 for each in world.groups.values()]
     return max(_SHORTEST_PERIOD, min([_LONGEST_PERIOD, *waits]))
 
 
 class FastForwardProcess(Process):
-    def __init__(self, world: World, options: Options, answer_delay: float) -> None:
+    def __init__(self, world: World, options: Options) -> None:
         self._writing = False
         self._glance = Alarm(world.clock, self._step_if_urgent)
-        self._period = consolidation_period(world)
-        super().__init__(world, replace(_NEVER, consolidation=self._period), options, answer_delay)
+        self._period = _consolidation_period(world)
+        super().__init__(world, replace(_NEVER, consolidation=self._period), options, _CLOUD_CALL)
         world.cloud.on_change = self._look_again
         world.cloud.on_notice = self._heed
 

@@ -49,7 +49,6 @@ def _pod(pod: TracePod, job: SimWorkload | None) -> PodOutcome:
         None if job.first_wait is None else round(job.first_wait, 3),
         job.evictions,
         job.interruptions,
-        round(job.downtime, 3),
     )
 
 

@@ -49,7 +49,7 @@ def replay(
                 _restock(world, group, zone, world.spot_market.shortages(group.name, zone))
     options = Options(pod_deletion_cost=conditions.pod_deletion_cost)
     with quiet_logs(), _seldom_collecting():
-        FastForwardProcess(world, options, conditions.answer_delay)
+        FastForwardProcess(world, options)
         _run(world, sorted(time for time, _ in arrivals), progress)
     progress(1)
     return outcome_of(world, pods, held, on_demand_prices(objects))

@@ -50,12 +50,10 @@ class Conditions(Struct, frozen=True):
 
     seed: int = 0
     boot_delay: float = 60  # from a launch to a Ready node; each machine's is within 20% of it
-    answer_delay: float = 1  # of a change in the cloud
-    # docs/simulate.md says which measurements these two follow from.
+    # docs/simulate.md says which measurements the shortages' defaults follow from.
     shortages_per_day: float = 2  # of each group in each zone
     shortage_length: float = 30 * 60  # the mean
     interruptions_per_day: float = 0.01  # of each machine
-    interruption_notice: float = 120  # 0: unwarned
     pod_deletion_cost: bool = False  # the operator's option of that name
 
 
@@ -71,7 +69,6 @@ class PodOutcome(Struct, frozen=True):
     wait: float | None  # until it first ran; None if it never did
     evictions: int = 0  # by Stepwell's choice
     interruptions: int = 0  # times that it lost its node to the cloud, warned or not
-    downtime: float = 0  # spent waiting again after those
 
 
 class Shortage(Struct, frozen=True, order=True):

@@ -42,9 +42,7 @@ class World:
         self.spot_market = SpotMarket(conditions)
         self.workloads = SimWorkloads(clock, self.api, delays, Random(f"{conditions.seed}/ties"))
         self.kubelets = Kubelets(clock, self.api, self.workloads, delays)
-        self.cloud = self.cloud_type(
-            clock, self.kubelets, self.spot_market, conditions.interruption_notice
-        )
+        self.cloud = self.cloud_type(clock, self.kubelets, self.spot_market)
         self.groups: dict[str, Described] = {}
         self._load(objects)
 

@@ -78,7 +78,8 @@ def check_dump(snapshot: Snapshot) -> list[str]:
     return doubts
 
 
-def find(loaded: Loaded, now: float, tell: Callable[[float], None] = lambda _: None) -> Findings:
+def find(loaded: Loaded, now: float, tell: Callable[[float], None]) -> Findings:
+    """`tell` is called with the share of the work that is done."""
     found = survey(loaded.snapshot, loaded.memory)
     if len(found.unpriced) + len(found.skipped) == len(found.snapshot.nodes):
         raise BadInput("; ".join(["there is no node with a known price", *found.notes()]))
