@@ -160,10 +160,8 @@ class Client:
         self._json("POST", path_of(Kind.POD, namespace, name, "eviction"), eviction)
 
     def create_event(self, event: Json) -> None:
-        version = event.get("apiVersion", "v1")
-        root = "/api/v1" if version == "v1" else f"/apis/{version}"
-        namespace = quote(event["metadata"].get("namespace") or "default", safe="")
-        self._json("POST", f"{root}/namespaces/{namespace}/events", event)
+        namespace = quote(event["metadata"]["namespace"] or "default", safe="")
+        self._json("POST", f"/api/v1/namespaces/{namespace}/events", event)
 
     def _json(self, method: str, path: str, body: object = None, style: str = "json") -> Json:
         query = {} if body is None else {"fieldManager": "stepwell"}

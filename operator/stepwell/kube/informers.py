@@ -27,9 +27,9 @@ class Informers:
         self,
         api: Client,
         inventory: Inventory,
-        changed: Callable[[], None] = lambda: None,
+        changed: Callable[[], None],
         *,
-        also: Iterable[Kind] = (),
+        also: Iterable[Kind],
     ) -> None:
         self._api = api
         self._by_kind = {

@@ -2,7 +2,6 @@
 
 import random
 import time
-from collections.abc import Callable
 from typing import NoReturn
 
 import structlog
@@ -20,10 +19,8 @@ log = structlog.get_logger()
 
 
 class ListWatch:
-    def __init__(
-        self, api: Client, reflector: Reflector, clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        self._api, self._reflector, self._clock = api, reflector, clock
+    def __init__(self, api: Client, reflector: Reflector) -> None:
+        self._api, self._reflector = api, reflector
         self._version = ""
         self._pause = FIRST_PAUSE
 
@@ -33,7 +30,7 @@ class ListWatch:
 
     def turn(self) -> float:
         """Follow one watch to its end. Returns how long to pause before the next."""
-        reflector, began = self._reflector, self._clock()
+        reflector, began = self._reflector, time.monotonic()
         try:
             self._follow()
         except Expired:
@@ -52,7 +49,7 @@ class ListWatch:
             log.exception("watch failed", watch=reflector.health.name)
             self._version = ""
             reflector.health.broke(error)
-        if reflector.health.current and self._clock() - began > TRIAL_SECONDS / 2:
+        if reflector.health.current and time.monotonic() - began > TRIAL_SECONDS / 2:
             self._pause = FIRST_PAUSE
             return 0
         pause, self._pause = self._pause, min(self._pause * 2, LONGEST_PAUSE)

@@ -12,10 +12,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stepwell_providers.aws import failures
 from stepwell_providers.aws.api import Reply, side_by_side
 from stepwell_providers.aws.asg import Asg, Asgs, Member
-from stepwell_providers.aws.failures import cause_of, is_zonal
+from stepwell_providers.aws.failures import (
+    cause_of,
+    is_passing,
+    is_throttling,
+    is_zonal,
+    most_telling,
+)
 from stepwell_providers.aws.gaps import is_lasting
 from stepwell_providers.contract import CloudError, RetryLater, TellUser, Throttled
 from stepwell_providers.values import ErrorReason, Failure, FailureCause, Order
@@ -107,12 +112,12 @@ class Purchase:
             if len(progress.launched) >= ask.machines:
                 progress.shortfall = ""
                 return
-            if not failures.is_passing(words):
+            if not is_passing(words):
                 progress.shortfall = words or "AWS launched too few machines and gave no reason"
                 return
-            if failures.is_throttling(words):
+            if is_throttling(words):
                 self._asgs.api.slow_down(self._asg.region)
-        raise Throttled(words) if failures.is_throttling(words) else RetryLater(words)
+        raise Throttled(words) if is_throttling(words) else RetryLater(words)
 
     def _send(self, ask: _Ask, progress: _Progress) -> tuple[list[Member], str]:
         reply = self._asgs.call(
@@ -128,7 +133,7 @@ class Purchase:
             for each in reply.get("Instances", ())
             for instance_id in each.get("InstanceIds", ())
         ]
-        return launched, failures.most_telling(map(_words, reply.get("Errors", ())))
+        return launched, most_telling(map(_words, reply.get("Errors", ())))
 
     def _raise_worst(self, errors: Sequence[CloudError]) -> None:
         if not errors:

@@ -14,7 +14,7 @@ from google.cloud import compute_v1 as gce
 from stepwell_providers.contract import GroupSpec, TellUser
 from stepwell_providers.gcp import adopted, groups, names, templates
 from stepwell_providers.gcp.compute import Compute, template_url
-from stepwell_providers.gcp.errors import Refused
+from stepwell_providers.gcp.errors import Refused, is_among
 from stepwell_providers.gcp.names import Ref
 from stepwell_providers.values import ErrorReason
 
@@ -175,5 +175,5 @@ def _unless(*codes: str) -> Iterator[None]:
     try:
         yield
     except Refused as error:
-        if not error.code.replace("_", "").lower().endswith(codes):
+        if not is_among(error.code, codes):
             raise

@@ -6,7 +6,6 @@ from google.auth.exceptions import GoogleAuthError, TransportError
 from stepwell_providers.contract import CloudError, RetryLater, TellUser, Throttled
 from stepwell_providers.values import ErrorReason
 
-# HTTP errors say rateLimitExceeded where operations say RATE_LIMIT_EXCEEDED.
 _THROTTLED = ("ratelimitexceeded", "operationrateexceeded")
 # A clash over a name or a fingerprint is settled by reading again.
 _PASSING = ("resourcenotready", "alreadyexists", "internalerror", "serviceunavailable")
@@ -50,8 +49,12 @@ def of_request(error: Exception, action: str) -> CloudError:
     return RetryLater(f"{action}: {error}")
 
 
+def is_among(code: str, endings: tuple[str, ...]) -> bool:
+    """HTTP errors say rateLimitExceeded where operations say RATE_LIMIT_EXCEEDED."""
+    return code.replace("_", "").lower().endswith(endings)
+
+
 def _passing(code: str, message: str) -> RetryLater | None:
-    code = code.replace("_", "").lower()
-    if code.endswith(_THROTTLED):
+    if is_among(code, _THROTTLED):
         return Throttled(message)
-    return RetryLater(message) if code.endswith(_PASSING) else None
+    return RetryLater(message) if is_among(code, _PASSING) else None
