@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 def quoted(text: str) -> str:
     """Cut short, and on one line."""
-    return json.dumps(text[:80] + "..." * (len(text) > 80))
+    return json.dumps(f"{text[:80]}..." if len(text) > 80 else text)
 
 
 def nearest(word: str, choices: Iterable[str], *, cutoff: float) -> str | None:

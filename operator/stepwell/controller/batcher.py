@@ -36,7 +36,9 @@ class Batcher:
         if len(untried) >= BACKLOG:
             self._backlog_at = now
         if not new <= self._gathered:
-            self.opened_at, self._grew_at = self.opened_at if self._gathered else now, now
+            self._grew_at = now
+            if not self._gathered:
+                self.opened_at = now
         if new and now < (closes_at := self._end(new, len(untried))):
             self._gathered, self.closes_at = new, closes_at
         else:

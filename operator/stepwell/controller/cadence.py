@@ -86,10 +86,8 @@ class Cadence:
     def passed(self, plan: Plan, due_at: float, rest: float) -> None:
         """`due_at` is when something other than the plan needs the next pass."""
         self._deadline = plan.requeue_at
-        self._pass.due_at, self._pass.rested_at = (
-            min(plan.requeue_at, due_at),
-            self._began_at + rest,
-        )
+        self._pass.due_at = min(plan.requeue_at, due_at)
+        self._pass.rested_at = self._began_at + rest
         self._consolidation.due_at = min(self._consolidation.due_at, plan.consolidate_at)
         # In a dry run, or while the cloud throttles, the same purchase is in every plan.
         if plan.launches and not self._was_launching:

@@ -128,7 +128,8 @@ class CloudReads:
                 if isinstance(error, TellUser) or link.description is None:
                     link.describe_error = fault
                 wait = pause(fault, now) if link.describe_error else context.pace.observe
-                link.describing, link.describe_at = False, now + wait if link.spec is spec else now
+                link.describing = False
+                link.describe_at = now + wait if link.spec is spec else now
         else:
             with self.lock:
                 link.describing = False
@@ -139,7 +140,7 @@ class CloudReads:
                         link.observe_error = None
                     link.description, link.describe_error = described, None
                     link.describe_at = now + context.pace.describe
-        (context.wake if before == (link.description, link.describe_error) else context.changed)()
+        self._wake(news=before != (link.description, link.describe_error))
 
     def _observe(self, batch: Sequence[tuple[CloudLink, str, int]]) -> None:
         results = self.ask(batch[0][0].spec, [group for _, group, _ in batch])
@@ -149,7 +150,14 @@ class CloudReads:
                 link.observing = False
                 if link.epoch == epoch and link.description and link.description.id == group:
                     news |= self.record(link, results[group])
-        (self._context.changed if news else self._context.wake)()
+        self._wake(news=news)
+
+    def _wake(self, *, news: bool) -> None:
+        """Only news needs a pass. Without any, a step still has to schedule the next read."""
+        if news:
+            self._context.changed()
+        else:
+            self._context.wake()
 
     def ask(self, spec: GroupSpec, groups: list[str]) -> Mapping[str, Observation | Exception]:
         try:

@@ -27,7 +27,14 @@ from stepwell.manifests.groups import FINALIZER
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.patches import finalizer_patch
 from stepwell_providers.contract import Provider, TellUser
-from stepwell_providers.values import ErrorReason, Failure, FailureCause, Observation, Receipt
+from stepwell_providers.values import (
+    ErrorReason,
+    Failure,
+    FailureCause,
+    Observation,
+    Order,
+    Receipt,
+)
 
 log = structlog.get_logger()
 
@@ -76,11 +83,10 @@ class CloudWrites:
                     next_at = min(next_at, link.prepare_at)
                     continue
                 obj, error = groups.get(name), link.describe_error
-                exists = link.observation is not None or (
-                    error and error.reason == ErrorReason.NOT_CREATED
-                )
+                is_to_create = error is not None and error.reason == ErrorReason.NOT_CREATED
+                is_read = link.observation is not None or is_to_create
                 is_ours = writable.get(name) == link.view().cloud_id
-                if not (obj and exists and is_ours) or link.changing or obj.deleting:
+                if not (obj and is_read and is_ours) or link.changing or obj.deleting:
                     continue
                 # Nothing is created that a deletion could leave behind.
                 if FINALIZER in obj.finalizers or not obj.wants_finalizer:
@@ -152,8 +158,11 @@ class CloudWrites:
             self._clouds.record(link, seen)
         link.answer = answer or link.answer
         link.change_error = link.failed(failure, link.change_error, now) if failure else None
-        wait = pause(link.change_error, now) if link.change_error else 0 if answer else _SETTLE
-        link.changing, link.epoch, link.retry_at = False, link.epoch + 1, now + wait
+        if link.change_error:
+            link.retry_at = now + pause(link.change_error, now)
+        else:
+            link.retry_at = now if answer else now + _SETTLE
+        link.changing, link.epoch = False, link.epoch + 1
         if answer and answer.receipt and not link.has_launched:
             # A provider learns from its first launch what the group allows.
             link.has_launched, link.describe_at = True, now
@@ -198,9 +207,7 @@ class CloudWrites:
         if not launch.repeat:
             # The order was worked out from a read that may be seconds old.
             seen = self._clouds.ask(link.spec, [group])[group]
-            if not isinstance(seen, Observation) or not _allows(
-                seen, link, order.base, order.target
-            ):
+            if not (isinstance(seen, Observation) and _allows(seen, link.observation, order)):
                 with self._clouds.lock:
                     self._clouds.record(link, seen)
                 return Answer(order.token, None)
@@ -223,8 +230,7 @@ def _is_new_order(change: CloudChange) -> bool:
     return isinstance(change, Launch) and not change.repeat
 
 
-def _allows(seen: Observation, link: CloudLink, base: int, target: int) -> bool:
+def _allows(seen: Observation, before: Observation | None, order: Order) -> bool:
     """Whether the group is as the order assumed: no larger or smaller, and no machine lost."""
-    before = link.observation
     none_lost = before is not None and seen.live >= before.live
-    return seen.size == base and target <= seen.maximum and none_lost
+    return seen.size == order.base and order.target <= seen.maximum and none_lost

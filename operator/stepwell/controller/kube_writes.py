@@ -12,7 +12,7 @@ from stepwell.controller.context import Context
 from stepwell.controller.events import Events
 from stepwell.core.model.disruption import Phase
 from stepwell.core.model.nodes import Node
-from stepwell.core.model.plan import Detach, Event, Evict, NodeChange, Plan
+from stepwell.core.model.plan import DeletionCost, Detach, Event, Evict, NodeChange, Plan, Publish
 from stepwell.core.model.pods import Pod
 from stepwell.core.reporting import events
 from stepwell.kube.errors import ApiError, BudgetExhausted, Conflict, NotFound, Refused
@@ -68,9 +68,8 @@ class KubeWrites:
     def rest(self, plan: Plan, recorded: set[str]) -> bool:
         """`recorded` names the groups whose status is stored. Returns whether all were made."""
         writes = [
-            _Write(("publish", p.node.uid), partial(self._patch_status, p.node.name, patch))
-            for p in plan.publishes
-            for patch in [patches.publish_patch(p)]
+            _Write(("publish", each.node.uid), partial(self._publish, each))
+            for each in plan.publishes
         ]
         writes += [
             _Write(("evict", evict.pod.uid), partial(self._evict, evict))
@@ -85,9 +84,8 @@ class KubeWrites:
             _Write(("surge", pod.uid), partial(self._reattach, pod)) for pod in plan.reattachments
         ]
         writes += [
-            _Write(("cost", c.pod.uid), partial(self._patch_pod, c.pod, patch))
-            for c in plan.deletion_costs[: 4 * BATCH]
-            for patch in [patches.deletion_cost_patch(c)]
+            _Write(("cost", each.pod.uid), partial(self._set_deletion_cost, each))
+            for each in plan.deletion_costs[: 4 * BATCH]
         ]
         return self._send(writes, BATCH)
 
@@ -95,15 +93,16 @@ class KubeWrites:
         if not writes:
             return True
         due = [write for write in writes if write.key not in self._not_before]
+        batch = due[:most]
         self._failed.clear()
-        self._context.workers.run_all([partial(self._attempt, write) for write in due[:most]])
+        self._context.workers.run_all([partial(self._attempt, write) for write in batch])
         self._events.send(self._done)
         self._done.clear()
         put_off = (self._not_before[w.key] for w in writes if w.key in self._not_before)
         self.next_at = min([self.next_at, *put_off])
-        if len(due[:most]) < len(due):
+        if len(batch) < len(due):
             self._context.changed()
-        return len(due[:most]) == len(writes) and not self._failed
+        return len(batch) == len(writes) and not self._failed
 
     def _attempt(self, write: _Write) -> None:
         try:
@@ -161,10 +160,12 @@ class KubeWrites:
                 raise
         return context.kube.patch(Kind.NODE, name, patches.node_patch(replace(change, node=fresh)))
 
-    def _patch_status(self, name: str, patch: Json) -> None:
-        self._keep(
-            Kind.NODE, self._context.kube.patch(Kind.NODE, name, patch, subresource="status")
-        )
+    def _publish(self, publish: Publish) -> None:
+        kube, patch = self._context.kube, patches.publish_patch(publish)
+        self._keep(Kind.NODE, kube.patch(Kind.NODE, publish.node.name, patch, subresource="status"))
+
+    def _set_deletion_cost(self, cost: DeletionCost) -> None:
+        self._patch_pod(cost.pod, patches.deletion_cost_patch(cost))
 
     def _evict(self, evict: Evict) -> None:
         pod = evict.pod

@@ -38,7 +38,8 @@ class TerminationCheck:
         nodes = NodeIndex(context.inventory.snapshot().nodes)
         attached = self._attached() if any(termination.node for termination in checked) else set()
         now = context.clock()
-        since = {d.node.name: detaching.get(d.node.name, now) for d in checked if d.node}
+        names = [termination.node.name for termination in checked if termination.node]
+        since = {name: detaching.get(name, now) for name in names}
         detaching.clear()
         detaching.update({name: at for name, at in since.items() if name in attached})
 

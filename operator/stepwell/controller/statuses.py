@@ -34,6 +34,10 @@ class _Stored(NamedTuple):
     memory: GroupMemory
     at: float
 
+    def is_current(self, obj: GroupObject, report: GroupReport, memory: GroupMemory) -> bool:
+        is_as_left = (self.status, self.generation) == (obj.status, obj.generation)
+        return is_as_left and (self.report, self.memory) == (report, memory)
+
 
 class Statuses:
     def __init__(self, context: Context) -> None:
@@ -62,7 +66,7 @@ class Statuses:
                 continue  # what the last process wrote is truer than a moment's "Loading"
             report, remembered = plan.groups[name], memory.groups[name]
             stored = self._stored.get(name)
-            if stored and stored[:4] == (obj.status, obj.generation, report, remembered):
+            if stored and stored.is_current(obj, report, remembered):
                 current.add(name)
             elif stored and name not in awaited and self._can_wait(stored, remembered, now):
                 next_at = min(next_at, stored.at + self._context.pace.status)
@@ -80,7 +84,8 @@ class Statuses:
         """Only a group whose machines are to go with it has one."""
         for obj in self._context.inventory.groups().values():
             present = FINALIZER in obj.finalizers
-            if obj.group and obj.wants_finalizer != present and (present or not obj.deleting):
+            can_change = present or not obj.deleting  # none may be added during a deletion
+            if obj.group and obj.wants_finalizer != present and can_change:
                 patch = finalizer_patch(obj, obj.wants_finalizer)
                 if self._patch(Kind.NODE_GROUP, obj.name, patch):
                     self._context.changed()

@@ -90,7 +90,10 @@ class Lease:
             try:
                 if self._resigned:
                     return RENEW_EVERY
-                self._renew() if self._won else self._contend()
+                if self._won:
+                    self._renew()
+                else:
+                    self._contend()
             except ApiError as error:
                 if not self._failing:
                     log.warning("cannot reach the Lease", error=str(error))

@@ -77,12 +77,14 @@ class Reflector:
         gone = held - names.keys()
         self._remove(gone)
         lacking = names.keys() - held if self.kind is Kind.NODE else set()
-        for uid in lacking and lacking - self._held():
+        if not lacking:
+            return bool(gone)
+        for uid in lacking - self._held():
             with suppress(NotFound):
                 node = self._api.get(self.kind, names[uid])
                 self._put(node, _metadata(node))
         # A node that the inventory will not take is lacking for ever, and must not stop purchases.
-        return bool(gone or (lacking and lacking & self._held()))
+        return bool(gone or lacking & self._held())
 
     def clear(self) -> None:
         self._remove(self._held())

@@ -105,8 +105,10 @@ def _drift(asg: Asg, spec: GroupSpec, create: AwsCreate) -> Reply:
         and policy["LaunchTemplate"]["Overrides"] == asg.overrides
         and all(_same(key, value, present.get(key)) for key, value in split.items())
     )
+    if in_line and not changes:
+        return {}
     # The policy goes with any change, as moto drops one that is left out.
-    return changes | {"MixedInstancesPolicy": policy} if changes or not in_line else {}
+    return changes | {"MixedInstancesPolicy": policy}
 
 
 def _same(key: str, wanted: str | int, present: str | int | None) -> bool:

@@ -33,15 +33,15 @@ class Launcher:
     def is_synchronous(self, asg: Asg) -> bool:
         return asg.synchronous and not self._gaps.has(asg.id, _SLOW_PATH)
 
-    def launch(self, asg: Asg, order: Order, zones: Sequence[str], *, fresh: bool) -> Receipt:
-        """`zones` serve an order for any zone. Unless `fresh`, `asg` is from a recent reading."""
+    def launch(self, asg: Asg, order: Order, zones: Sequence[str], *, just_read: bool) -> Receipt:
+        """`zones` serve an order for any zone. Unless `just_read`, `asg` may be seconds old."""
         if asg.size >= order.target or not order.count:
             return Receipt(order.count)
         if asg.suspended("Launch"):
             message = f"the Launch process of {asg.name} is suspended"
             return Receipt(0, (Failure(FailureCause.MISCONFIGURED, message, time.time()),))
         if not self.is_synchronous(asg):
-            return self._raise_desired(asg if fresh else self._reread(asg), order)
+            return self._raise_desired(asg if just_read else self._reread(asg), order)
         try:
             receipt = self._launch_now(asg, order, zones)
         except Refused as refusal:

@@ -130,15 +130,18 @@ class AwsProvider:
         return self._observer.observe(asg, reserved=reserved)
 
     def launch(self, group: str, order: Order) -> Receipt:
-        at, asg = self._observed.get(group, (0, None))
-        since = max(self._changed_at.get(group, 0), time.monotonic() - _FRESH_SECONDS)
-        fresh = asg is None or at <= since or asg.size != order.base
+        recent = self._recent_reading(group, order.base)
         allowed = self._described[group].zones if group in self._described else ()
         with self._changing(group), ahead_of_polling():
-            if asg is None or fresh:
-                asg = self._asgs.read(group)
+            asg = recent or self._asgs.read(group)
             zones = [zone for zone in asg.zones if zone in allowed] or asg.zones
-            return self._launcher.launch(asg, order, zones, fresh=fresh)
+            return self._launcher.launch(asg, order, zones, just_read=recent is None)
+
+    def _recent_reading(self, group: str, size: int) -> Asg | None:
+        """The last observation, if it shows this size and is too new to be worth repeating."""
+        began, asg = self._observed.get(group, (0, None))
+        since = max(self._changed_at.get(group, 0), time.monotonic() - _FRESH_SECONDS)
+        return asg if asg and began > since and asg.size == size else None
 
     def withdraw(self, group: str, keep: Sequence[str] = (), *, only_failed: bool = False) -> None:
         if only_failed:

@@ -113,7 +113,8 @@ class Shrinker:
         tags = {_PROTECTED_AT: str(int(time.time()))}
         if _PROTECTED_AT not in asg.tags:
             tags[_PROTECTED_BEFORE] = _protected_by_user(asg)
-        if suspend := not asg.suspended("Terminate") and not self._gaps.has(asg.id, _UNSUSPENDED):
+        suspend = not asg.suspended("Terminate") and not self._gaps.has(asg.id, _UNSUSPENDED)
+        if suspend:
             tags[_SUSPENDED + "Terminate"] = "true"
         recorded = self._gaps.attempt(asg.id, _UNRECORDED, lambda: self._asgs.tag(asg, tags))
         if suspend and recorded:

@@ -81,10 +81,12 @@ class Purchase:
             asked = _spread(left, others, self.order.base)
         if got.total() >= wanted:
             return got.total(), []
-        hope = not errors.keys() >= {*zones, *aimed}
+        some_zone_works = not errors.keys() >= {*zones, *aimed}
         now = time.time()
         return got.total(), [
-            Failure(cause_of(words), words, now, zone if hope and is_zonal(words) else "")
+            Failure(
+                cause_of(words), words, now, zone if some_zone_works and is_zonal(words) else ""
+            )
             for zone, words in errors.items()
         ]
 

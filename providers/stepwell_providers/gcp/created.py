@@ -134,9 +134,8 @@ class Created:
             types = self._spec.instance_types or (
                 self._compute.template(template).properties.machine_type,
             )
-            if {frozenset(each.machine_types) for each in selections.values()} != {
-                frozenset(types)
-            }:
+            selected = {frozenset(each.machine_types) for each in selections.values()}
+            if selected != {frozenset(types)}:
                 fields["instance_flexibility_policy"] = _selections(types, list(selections))
         if fields:
             self._compute.patch_manager(manager, fields)

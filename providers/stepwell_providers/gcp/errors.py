@@ -31,10 +31,8 @@ def of_request(error: Exception, action: str) -> CloudError:
     if isinstance(error, GoogleAPICallError):
         status = error.code or 500
         detail = error.errors[0] if error.errors else {}
-        code, message = (
-            detail.get("reason", ""),
-            f"{action}: {detail.get('message', error.message)}",
-        )
+        code = detail.get("reason", "")
+        message = f"{action}: {detail.get('message', error.message)}"
         if status == 429:
             return Throttled(message)
         if status >= 500 or status in (408, 412):

@@ -58,7 +58,8 @@ def _share(
             failures.append(Failure(FailureCause.MISCONFIGURED, message, time.time(), zone))
             continue
         for _ in range(count):
-            part, share = shares[index[zone] if aims and zone else next(turns) % len(shares)]
+            chosen = index[zone] if aims and zone else next(turns) % len(shares)
+            part, share = shares[chosen]
             share.append(groups.instance_name(part.manager, order.token, next(numbers)))
     return [(part, share) for part, share in shares if share], failures
 
