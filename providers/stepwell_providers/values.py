@@ -1,4 +1,4 @@
-"""What a cloud tells us. Plain values, so the pure core may import them.
+"""What a cloud tells us, and our orders to it. Plain values, so the pure core may import them.
 
 Times are seconds since the epoch. CPU is in millicores; other resources are in their base unit.
 """
@@ -57,7 +57,7 @@ class Description:
     gpus: int = 0  # physical cards in a machine; `allocatable` may show each several times
     price: Price | None = None  # of its dearest type; None if any type's is unknown
     aims_at_zones: bool = False  # whether `launch` honours the zones it is given
-    owned: bool = False  # created by Stepwell for this NodeGroup; it is in stored statuses
+    owned: bool = False  # created by Stepwell for this NodeGroup; only stored, in its status
     revision: str = ""  # changes when new machines may differ from old ones
     degraded: tuple[str, ...] = ()  # what could not be read, and what that costs the user
     # Of a mixed group: each type's own allocatable.

@@ -15,7 +15,7 @@ DURING_A_BURST = 0.5
 # A change may be a burst's first pod, and a purchase has calls to make. Consolidation must be
 # in the way of neither.
 BEFORE_CONSOLIDATION = 1
-# Once it has been put off for this long, it runs while the next batch of pods is being gathered.
+# Consolidation that has been put off for this long runs even while a batch is being gathered.
 PUT_OFF_AT_MOST = 30
 AFTER_A_FAILURE = 1
 # In multiples of a pass's own time, so that a large cluster that never stops changing still
@@ -74,7 +74,7 @@ class Cadence:
         """Returns whether this pass consolidates. Call it first, so that no change is lost."""
         self._began_at = now
         self._pass.wanted, self._pass.due_at = False, now + AFTER_A_FAILURE
-        if now >= self._deadline:  # one that passes can leave a node unneeded
+        if now >= self._deadline:  # a deadline that passes can leave a node unneeded
             self._consolidation.wanted = True
         if now >= self._consolidation.next_at:
             self._overdue_at = min(self._overdue_at, now + PUT_OFF_AT_MOST)

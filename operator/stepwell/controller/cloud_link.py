@@ -16,7 +16,7 @@ _LONGEST_PAUSE = 15
 
 @dataclass(slots=True, eq=False)
 class CloudLink:
-    """Written by jobs and read by passes, both under `Clouds.lock`."""
+    """Written by jobs and read by passes, both under `CloudReads.lock`."""
 
     spec: GroupSpec
     loading_since: float
@@ -29,7 +29,7 @@ class CloudLink:
     prepare_error: CloudFault | None = None
     change_error: CloudFault | None = None
 
-    cannot_terminate: str = ""  # until one works
+    cannot_terminate: str = ""  # why the cloud refused a termination, until one works
 
     describing: bool = False
     observing: bool = False

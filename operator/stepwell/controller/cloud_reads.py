@@ -27,7 +27,8 @@ class CloudReads:
         self._context = context
         self.lock = threading.Lock()
         self.links: dict[str, CloudLink] = {}
-        self._followed: dict[str, GroupSpec | None] = {}  # comparing specs is slow
+        # The specs last seen, to be known again by identity: comparing their fields is slow.
+        self._followed: dict[str, GroupSpec | None] = {}
 
     def follow(self, groups: Mapping[str, GroupObject], now: float) -> None:
         """Keep one link for each valid NodeGroup."""

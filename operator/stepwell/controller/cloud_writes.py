@@ -99,7 +99,10 @@ class CloudWrites:
     def _cancel(
         self, link: CloudLink, change: CloudChange, refusal: str | None, now: float
     ) -> None:
-        """An intent that may not be recorded at all is a failure, so that its pods move down."""
+        """Call off a new order that cannot be sent now.
+
+        If its group's status was refused, the order fails, so that its pods try the next group.
+        """
         if isinstance(change, Launch) and not change.repeat:
             failure = Failure(
                 FailureCause.FORBIDDEN, f"its status cannot be written: {refusal}", now

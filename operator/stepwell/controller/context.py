@@ -41,6 +41,6 @@ class Context:
     metrics: Metrics
     pace: Pace
     clock: Callable[[], float]
-    wake: Callable[[], None]  # asks for a step
+    wake: Callable[[], None]  # asks for a step, which runs a pass only if one is due
     look_again: Callable[[], None]  # asks for a pass
-    changed: Callable[[], None]  # and for consolidation
+    changed: Callable[[], None]  # asks for a pass and for consolidation

@@ -11,7 +11,7 @@ from stepwell.kube.errors import ApiError, NotLeader
 from stepwell.manifests.patches import event_body
 from stepwell.manifests.wire import Json
 
-# In one pass. Beyond it, more Events would only slow the API server when it is busiest.
+# The most Events in one pass. More would only slow the API server when it is busiest.
 _MOST = 200
 
 
@@ -22,7 +22,7 @@ class Events:
         self._told: dict[tuple[str, str], str] = {}
 
     def post(self, events: list[Event], pending: tuple[Pod, ...]) -> None:
-        """For those that each pass repeats for as long as they are true."""
+        """Post the new ones among the Events that each pass repeats for as long as they hold."""
         if self._told:
             alive = {pod.uid for pod in pending} | {event.subject.uid for event in events}
             self._told = {key: topic for key, topic in self._told.items() if key[0] in alive}
@@ -31,7 +31,7 @@ class Events:
         self.send(news)
 
     def send(self, events: Sequence[Event]) -> None:
-        """For what has just been done. Any thread may call this."""
+        """Post Events about what has just been done. Any thread may call this."""
         now = self._context.clock()
         if bodies := [event_body(event, now, self._identity) for event in events]:
             self._context.workers.spawn(partial(self._send, bodies))

@@ -28,7 +28,7 @@ K = TypeVar("K")
 # Pods written in one pass. A new node must not wait for its hold behind thousands of them.
 BATCH = 64
 _AFTER_ERROR, _AFTER_EVICTION, _AFTER_REFUSAL = 1, 5, 60
-_EXPLAIN_EVERY = 900  # why the same pod still cannot be evicted
+_EXPLAIN_EVERY = 900  # seconds between log lines on why the same pod cannot be evicted
 # A node whose change was refused is left alone for this long, or it would take its
 # group's turn in every pass. If its replacement had been bought, each try costs a machine.
 _UNWRITABLE_FOR, _UNWRITABLE_AFTER_A_PURCHASE = 1800, 6 * 3600

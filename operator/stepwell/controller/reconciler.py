@@ -1,8 +1,7 @@
 """The loop: snapshot, decide, act. It has no thread or clock of its own, so the simulator runs it.
 
 The order of a pass's writes is what makes a crash at any point harmless. A trade's mark on the old
-node comes before its purchase, and every intent is in a status before its cloud call or
-eviction.
+node comes before its purchase, and every intent is in a status before its cloud call or eviction.
 """
 
 import math
@@ -69,7 +68,7 @@ class Reconciler:
             self._look_again,
             self.changed,
         )
-        # A hold is a write to a node and its pods.
+        # A dry run plans no holds, as a hold is a write to a node and its pods.
         self._options = replace(options, hold_purchases=False) if dry_run else options
         self._dry_run = DryRun() if dry_run else None
         self.clouds = CloudReads(context)
@@ -228,12 +227,12 @@ class Reconciler:
 
 
 def _opens_hold(change: NodeChange) -> bool:
-    """Or names its pods, whose tolerations wait for that."""
+    """Whether it places a hold or changes one. Its pods' tolerations must come after that."""
     return change.marks.hold not in (None, change.node.marks.hold)
 
 
 def _opens_trade(change: NodeChange) -> bool:
-    """A forced move, too, buys first and drains after."""
+    """Whether it marks a node to wait for its replacement, in a trade or a forced move."""
     drain = change.marks.drain
     return drain is not None and drain.phase is Phase.WAITING and not change.node.marks.drain
 

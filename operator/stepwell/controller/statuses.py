@@ -81,7 +81,7 @@ class Statuses:
         return current, min(next_at, now + self._retry_after)
 
     def _set_finalizers(self) -> None:
-        """Only a group whose machines are to go with it has one."""
+        """Only a NodeGroup whose machines are to go with it has a finalizer."""
         for obj in self._context.inventory.groups().values():
             present = FINALIZER in obj.finalizers
             can_change = present or not obj.deleting  # none may be added during a deletion
@@ -91,7 +91,7 @@ class Statuses:
                     self._context.changed()
 
     def _can_wait(self, stored: _Stored, new: GroupMemory, now: float) -> bool:
-        """Counts may lag a moment. What a new process would buy by may not."""
+        """A status may lag a moment, unless it would change what a new process buys."""
         return (
             _bought_by(stored.memory) == _bought_by(new)
             and now < stored.at + self._context.pace.status

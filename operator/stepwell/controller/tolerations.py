@@ -39,7 +39,7 @@ class Tolerations:
             return dict(self._unsent)
 
     def refused(self, now: float) -> frozenset[str]:
-        """By UID. A refusal may concern that pod alone: its webhook, or its name's reuse."""
+        """Pod UIDs. A refusal may concern one pod alone: its webhook, or its name's reuse."""
         with self._lock:
             self._refused_until = {uid: at for uid, at in self._refused_until.items() if at > now}
             return frozenset(self._refused_until)
@@ -80,7 +80,7 @@ class Tolerations:
             self._note_refusal(pod)
             context.changed()
         except (NotFound, NotLeader):
-            pass  # the pod's going, or the Lease's return, brings the next pass
+            pass  # the pod has gone, or is still pending and so brings another pass
         except Exception as error:  # a sender must outlive any one pod
             log.warning("could not write", pod=pod.full_name, error=str(error))
             context.changed()
@@ -98,7 +98,7 @@ class Tolerations:
 
 
 def as_if_sent(pending: tuple[Pod, ...], unsent: dict[str, str]) -> tuple[Pod, ...]:
-    """So that no pass gives the same pod to a second node."""
+    """Show queued tolerations as written, so that no pass gives their pods to a second node."""
     if not unsent:
         return pending
     return tuple(

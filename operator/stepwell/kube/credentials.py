@@ -79,7 +79,7 @@ class Credentials:
         return str(self.configuration.host)
 
     def proxy(self) -> str | None:
-        """The one to use, by the kubeconfig and the environment."""
+        """The proxy to use, by the kubeconfig and the environment."""
         return _proxy(self.configuration)
 
     def tls(self) -> ssl.SSLContext:

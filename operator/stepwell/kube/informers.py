@@ -43,7 +43,7 @@ class Informers:
         self.kopf_reflectors = [self._by_kind[kind] for kind in _KOPF]
 
     def jobs(self) -> dict[str, Callable[[], None]]:
-        """All but kopf, by name. Each needs a thread for ever."""
+        """Our own watches and the recheck of kopf's, by name. Each needs a thread for ever."""
         ours = (reflector for reflector in self.reflectors if reflector not in self.kopf_reflectors)
         watches = {reflector.health.name: ListWatch(self._api, reflector).run for reflector in ours}
         return {**watches, "recheck": self._recheck}

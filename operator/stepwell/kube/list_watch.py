@@ -1,4 +1,4 @@
-"""List, then watch, for the kinds that are too many or too dull to give to kopf."""
+"""List, then watch, for bound pods and every other kind that kopf does not watch."""
 
 import random
 import time

@@ -51,7 +51,7 @@ class WatchHealth:
         self._opened_at, self.current = self._clock(), not self.error
 
     def ended(self) -> None:
-        """By the server. One that it ends at once has expired, or been turned away."""
+        """The server has ended the watch. One ended at once has expired, or been turned away."""
         if self._clock() - self._opened_at >= TRIAL_SECONDS / 2:
             self.well()
 

@@ -28,7 +28,7 @@ _READ_TIMEOUT = 8
 _READ_TIMEOUTS = {"LaunchInstances": 45, "GetProducts": 3, "DescribeSpotPriceHistory": 3}
 _ATTEMPTS = 3
 _MODELS = create_loader()  # shared, as the service models take tens of MiB
-# It has no token, and a repeat could lower the desired size twice.
+# This call has no token, and a repeat could lower the desired size twice.
 _SENT_ONCE = "TerminateInstanceInAutoScalingGroup"
 _IS_FOR_A_CHANGE = ContextVar("is_for_a_change", default=False)
 

@@ -16,7 +16,7 @@ _LONGEST_UNLISTED = 300  # seconds
 
 
 class Facts(NamedTuple):
-    """Neither changes."""
+    """Of one instance. They never change, so each instance is looked up once."""
 
     spot: bool
     launched_at: float

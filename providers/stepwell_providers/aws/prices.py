@@ -12,7 +12,7 @@ from stepwell_providers.aws.api import Api
 from stepwell_providers.contract import CloudError
 from stepwell_providers.values import Price
 
-_PATIENCE = 0.25  # spares a first price from being replaced a moment later
+_PATIENCE = 0.25  # seconds to wait for a first quote, so that no price is replaced a moment later
 _SPOT_LIFE, _ON_DEMAND_LIFE, _FAILURE_LIFE = 30 * 60, 12 * 3600, 5 * 60
 # Spot is at most 90% off. Far below that is an emulator's placeholder.
 _LEAST_SPOT_SHARE = 0.02
@@ -125,7 +125,7 @@ def _refresh(quote: _Quote, read: Callable[[], dict[str, float]], life: float) -
     try:
         if hourly := read():
             quote.hourly, quote.expires = hourly, time.monotonic() + life
-        quote.problem = "AWS lists none"
+        quote.problem = "AWS lists none"  # said only of the types that the quote lacks
     except (CloudError, KeyError, ValueError) as error:
         quote.problem = str(error)
     finally:

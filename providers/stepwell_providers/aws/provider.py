@@ -192,7 +192,7 @@ def _unless_missing() -> Iterator[None]:
 
 def _check(asg: Asg, spec: GroupSpec) -> None:
     """Refuse a group that Stepwell could not size."""
-    _ = asg.weight
+    _ = asg.weight  # raises if the group's size cannot be counted in machines
     if operator := asg.config.get("Operator", {}).get("Principal"):
         raise TellUser(
             ErrorReason.UNSUPPORTED, f"only {operator} may change Auto Scaling group {asg.name}"

@@ -68,7 +68,7 @@ class Part:
 
     @property
     def desired(self) -> int:
-        # The two are read a moment apart. The larger errs towards buying too little.
+        # The size and the members are read a moment apart. The larger errs towards buying less.
         return max(self.manager.target_size, sum(member.wanted for member in self.members))
 
     @cached_property

@@ -65,7 +65,7 @@ def allocatable(machine: MachineType, kubelet: Kubelet, disk_gib: int) -> dict[s
 
 
 def _gke_reserved(machine: MachineType, max_pods: int, disk_gib: int) -> dict[str, int]:
-    """Before 1.37. From then on GKE may reserve less, and never more."""
+    """What GKE reserves before 1.37. From then on it may reserve less, and never more."""
     memory_mib, left = 0.0, float(machine.memory_mib)
     for width, share in _MEMORY_BANDS:
         memory_mib += min(left, width) * share

@@ -10,7 +10,7 @@ from stepwell_providers.gcp.tables import ListPrice
 from stepwell_providers.sizing import spot_estimate
 from stepwell_providers.values import Price
 
-# It sells nearly every type, and stands in for a region that the table lacks.
+# This region sells nearly every type, and stands in for a region that the table lacks.
 _USUAL_REGION = "us-central1"
 _CUSTOM_PREMIUM = 1.05
 # On demand, in the usual region.

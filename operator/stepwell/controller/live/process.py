@@ -156,6 +156,7 @@ class _Process:
             time.sleep(pause)
 
     def _reconcile(self) -> NoReturn:
+        # These are slow to import, and the probes and the Lease must not wait for them.
         from stepwell.controller.reconciler import Reconciler
         from stepwell.kube.kopf_watch import run_kopf
 
