@@ -47,8 +47,9 @@ class Committer:
         """Returns whether it is chosen."""
         if not self._is_allowed(proposal):
             return False
-        is_near = self._appraiser.is_near(proposal.earned_at - proposal.notice)
-        is_due = is_near and proposal.is_marked and self._is_over(self._due_at(proposal))
+        is_near = self._appraiser.is_near(proposal)
+        is_waiting = is_near and proposal.is_marked
+        is_due = is_waiting and self._appraiser.wait_until(self._due_at(proposal))
         # The cautious check costs four times as much, so it is made as the wait begins and ends.
         cautious = is_near and (is_due or not proposal.is_marked)
         new = self._choose(proposal, is_near=is_near, is_due=is_due, cautious=cautious)
@@ -72,14 +73,11 @@ class Committer:
         return new is not None
 
     def give_back_empty(self, candidate: Candidate) -> None:
-        info, state, status, node = candidate
         candidate.mark_unneeded(self._fleet.now)
-        if self._is_over(candidate.due_at):
-            saving = None if is_reserved(info) else info.price
-            self._lifecycle.begin(state, status, DisruptionReason.EMPTY, saving=saving)
-            self._limits.spend_pdbs(node)
+        if self._appraiser.wait_until(candidate.due_at):
+            self._begin_removal(candidate, DisruptionReason.EMPTY)
         else:
-            self.kept[node.name] = blockers.Unneeded(candidate.due_at - self._fleet.now)
+            self.kept[candidate.node.name] = blockers.Unneeded(candidate.due_at - self._fleet.now)
 
     def close(self) -> None:
         for info in self._not_bought:
@@ -120,15 +118,11 @@ class Committer:
 
     # Waiting.
 
-    def _is_over(self, time: float) -> bool:
-        self._fleet.timers.consolidate_at(time)
-        return self._appraiser.is_near(time)
-
     def _due_at(self, proposal: Proposal) -> float:
         return max(each.due_at for each in proposal.going) if proposal.notice else 0
 
     def _wait_until_earned(self, proposal: Proposal) -> Blocker:
-        self._fleet.timers.consolidate_at(proposal.earned_at - proposal.notice)
+        self._fleet.timers.consolidate_at(proposal.markable_at)
         for each in proposal.going:
             each.unmark()
         is_known = all(each.worth and not is_reserved(each.info) for each in proposal.going)
@@ -141,7 +135,8 @@ class Committer:
         now, limits = self._fleet.now, self._limits
         for each in proposal.going:
             each.mark_unneeded(now) if proposal.notice else each.unmark()
-        if not self._is_over(due_at := self._due_at(proposal)):
+        due_at = self._due_at(proposal)
+        if not self._appraiser.wait_until(due_at):
             waiting = blockers.ReplacedSoon if proposal.coming else blockers.Unneeded
             return waiting(due_at - now)
         turns = limits.trades_allowed if proposal.coming else limits.drains_allowed
@@ -159,16 +154,19 @@ class Committer:
         """None for a removal, which waits for nothing."""
         if not new:
             [move] = proposal.moves
-            info, state, status, node = move.candidate
-            saving = None if is_reserved(info) else info.price
-            self._lifecycle.begin(state, status, proposal.reason(move), saving=saving)
-            self._limits.spend_pdbs(node)
+            self._begin_removal(move.candidate, proposal.reason(move))
             return None
         if not self._rehearsal.held.isdisjoint(new) and self._is_a_trade_held():
             return Start(blockers.UnneededAndAwaitsTurn(), new)
         going = [(move.candidate, proposal.reason(move)) for move in proposal.moves]
         saving = max(0, proposal.saving)
         return self._starter.start(going, new, saving=saving, held=self._rehearsal.held)
+
+    def _begin_removal(self, candidate: Candidate, reason: DisruptionReason) -> None:
+        info, state, status, node = candidate
+        saving = None if is_reserved(info) else info.price
+        self._lifecycle.begin(state, status, reason, saving=saving)
+        self._limits.spend_pdbs(node)
 
     def _is_a_trade_held(self) -> bool:
         """Two at once would seat each other's pods, and each would then miss its own places."""

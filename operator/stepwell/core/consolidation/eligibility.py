@@ -46,9 +46,8 @@ def sort_out(in_service: Iterable[Candidate], fleet: Fleet, limits: Limits) -> E
 
 def _order(candidate: Candidate) -> tuple[object, ...]:
     """Those already marked keep their turn, but a dead node or a dearer one goes before them."""
-    info, _, status, node = candidate
-    unmarked = status.marks.unneeded_since is None
-    return bool(node.workloads), -(info.price or 0), node.ready, unmarked, node.name
+    info, _, _, node = candidate
+    return bool(node.workloads), -(info.price or 0), node.ready, not candidate.is_marked, node.name
 
 
 def _objection(candidate: Candidate, limits: Limits, now: float) -> Blocker | None:
@@ -79,7 +78,7 @@ def _unfit_to_judge(candidate: Candidate, now: float) -> Blocker | None:
 
 def _awaits_an_allowance(candidate: Candidate, fleet: Fleet) -> bool:
     """Another node's drain may have the allowance for now, so the wait is not started again."""
-    if candidate.status.marks.unneeded_since is None:
+    if not candidate.is_marked:
         return False
     patience_ends = candidate.due_at + candidate.state.group.scale_down.drain_timeout
     fleet.timers.consolidate_at(patience_ends)

@@ -12,6 +12,7 @@ from stepwell.core.model.search import Filling, Standing, Stillness
 from stepwell.core.provisioning.offerings import Offering
 from stepwell.core.provisioning.valuation import Valuation
 from stepwell.core.scheduling.node_info import NodeInfo
+from stepwell.core.state.fleet import Fleet
 
 
 class Move(NamedTuple):
@@ -57,8 +58,12 @@ class Proposal(NamedTuple):
         return max(each.state.group.scale_down.after for each in self.going)
 
     @property
+    def markable_at(self) -> float:
+        return self.earned_at - self.notice
+
+    @property
     def is_marked(self) -> bool:
-        return all(each.status.marks.unneeded_since is not None for each in self.going)
+        return all(each.is_marked for each in self.going)
 
     def reason(self, move: Move) -> DisruptionReason:
         if not self.coming:
@@ -84,15 +89,15 @@ class _Account(NamedTuple):
 class Appraiser:
     def __init__(
         self,
+        fleet: Fleet,
         valuation: Valuation,
         stillness: Mapping[str, Stillness],
-        now: float,
         *,
         skip_waits: bool,
     ) -> None:
+        self._fleet = fleet
         self._valuation = valuation
         self._stillness = stillness
-        self._now = now
         self._skip_waits = skip_waits
         self._accounts: dict[NodeInfo, _Account] = {}
 
@@ -117,7 +122,7 @@ class Appraiser:
 
     def rank(self, proposal: Proposal) -> tuple[bool, bool, float, int, float]:
         """Lower is first. Marked nodes keep their turn, and pods go down the ladder last."""
-        has_its_turn = proposal.is_marked and self.is_near(proposal.earned_at - proposal.notice)
+        has_its_turn = proposal.is_marked and self.is_near(proposal)
         descends = any(move.destination is Destination.ANY_TIER for move in proposal.moves)
         merit = round(proposal.merit, 6)  # so that a set that adds nothing ties with its nodes
         return not has_its_turn, descends, -merit, len(proposal.moves), -proposal.saving
@@ -135,11 +140,19 @@ class Appraiser:
 
     def markable_at(self, moves: Sequence[Move], saving: float) -> float:
         """When the nodes could be marked for a trade within their tier that saved so much."""
-        best = self._appraised(moves, (), saving)
-        return best.earned_at - best.notice
+        return self._appraised(moves, (), saving).markable_at
 
-    def is_near(self, markable_at: float) -> bool:
-        return self._skip_waits or self._now >= markable_at - 1e-3
+    def is_near(self, proposal: Proposal) -> bool:
+        """Whether its saving has so nearly earned its evictions that its nodes may be marked."""
+        return self._has_come(proposal.markable_at)
+
+    def wait_until(self, time: float) -> bool:
+        """Returns whether the wait is over. If it is not, a search is asked for at its end."""
+        self._fleet.timers.consolidate_at(time)
+        return self._has_come(time)
+
+    def _has_come(self, time: float) -> bool:
+        return self._skip_waits or self._fleet.now >= time - 1e-3
 
     def _appraised(
         self, moves: Sequence[Move], coming: Sequence[Offering], saving: float

@@ -59,7 +59,9 @@ class Consolidation:
         self._eligible = eligible = sort_out(self._in_service, fleet, limits)
         self._stillness = stillness.follow(earlier.stillness, self._in_service, now)
         self._valuation = valuation = Valuation(offerings)
-        self._appraiser = Appraiser(valuation, self._stillness, now, skip_waits=options.skip_waits)
+        self._appraiser = Appraiser(
+            fleet, valuation, self._stillness, skip_waits=options.skip_waits
+        )
         movable = [each for each in eligible.busy + eligible.with_jobs if each.node.workloads]
         self._window = window_on(
             movable, earlier, self._appraiser, limits, most_pods=effort.pods, now=now
@@ -133,7 +135,7 @@ class Consolidation:
         """No verdict this time: the node keeps its mark, or its lack of one."""
         _, state, status, node = candidate
         self._committer.kept[node.name] = blockers.NotExamined()
-        if status.marks.unneeded_since is not None:
+        if candidate.is_marked:
             self._rehearsal.keep_room_for(candidate)
             self._limits.earmark(state, status)
             self._fleet.timers.consolidate_at(candidate.due_at)

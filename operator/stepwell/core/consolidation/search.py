@@ -82,25 +82,21 @@ class Methods:
 
     def _may_move_back(self, candidate: Candidate) -> bool:
         settings, node = candidate.state.group.scale_down, candidate.node
-        has_better = candidate.info.priority < self._tiers[-1] or any(
+        has_better = candidate.info.priority < self._highest_tier or any(
             pod.shape.prefer for pod in node.workloads
         )
         if settings.move_back == "Never" or not has_better:
             return False
-        return self._has_come(node.created + settings.move_back_after)
+        return self._appraiser.wait_until(node.created + settings.move_back_after)
 
     @cached_property
-    def _tiers(self) -> list[int]:
-        return sorted(state.group.priority for state in self._fleet.groups.values())
+    def _highest_tier(self) -> int:
+        return max(state.group.priority for state in self._fleet.groups.values())
 
     @cached_property
     def _lowest_tier_in_use(self) -> float:
         """Nodes of no group count as of priority 0."""
         return min((info.priority for info in self._ledger.infos), default=math.inf)
-
-    def _has_come(self, time: float) -> bool:
-        self._fleet.timers.consolidate_at(time)
-        return self._appraiser.is_near(time)
 
     # The methods.
 
@@ -120,9 +116,7 @@ class Methods:
         self, moves: Sequence[Move], *, thorough: bool = False
     ) -> Iterator[Proposal | None]:
         """New nodes take all their pods."""
-        # Within a tier, no such trade saves more than the waste.
-        waste = sum(self._appraiser.waste(move.candidate) for move in moves)
-        if not (moves[0].climbs or (self._is_wasteful(moves) and self._is_ripe(moves, waste))):
+        if not (moves[0].climbs or self._is_worth_a_quote(moves)):
             return
         names, fillings = self._repacker.quote(moves, solve if thorough else pack_quickly)
         if coming := self._stock.named(names):
@@ -155,20 +149,19 @@ class Methods:
 
     def _has_long_been_still(self, candidate: Candidate) -> bool:
         wait = _STILL_FOR * candidate.state.group.scale_down.after
-        return self._has_come(self._appraiser.still_since(candidate) + wait)
+        return self._appraiser.wait_until(self._appraiser.still_since(candidate) + wait)
 
-    def _is_ripe(self, moves: Sequence[Move], best_saving: float) -> bool:
-        """If even the best trade would have to wait, the search for one can wait too.
+    def _is_worth_a_quote(self, moves: Sequence[Move]) -> bool:
+        """For a trade within a tier, which saves no more than its nodes waste.
 
-        A command has only its first look, and must be able to say what the node waits for.
+        If even that saving would have to wait, the search can wait too. But a command has only its
+        first look, and must be able to say what the node waits for.
         """
-        return (
-            self._has_come(self._appraiser.markable_at(moves, best_saving)) or self._is_first_look
-        )
-
-    def _is_wasteful(self, moves: Sequence[Move]) -> bool:
         waste = sum(self._appraiser.waste(move.candidate) for move in moves)
-        return waste >= LEAST_SAVING * sum(move.candidate.worth for move in moves) - 1e-9
+        if waste < LEAST_SAVING * sum(move.candidate.worth for move in moves) - 1e-9:
+            return False
+        is_ripe = self._appraiser.wait_until(self._appraiser.markable_at(moves, waste))
+        return is_ripe or self._is_first_look
 
 
 def _first_few(moves: list[Move], sizes: Sequence[int]) -> Iterator[list[Move]]:

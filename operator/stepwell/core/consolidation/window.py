@@ -28,8 +28,7 @@ def window_on(
     """The next nodes in turn, those whose drain can begin now, and their partners in a trade."""
 
     def turn(candidate: Candidate) -> tuple[bool, float, str]:
-        is_marked = candidate.status.marks.unneeded_since is not None
-        return not is_marked, -appraiser.promise(candidate), candidate.node.name
+        return not candidate.is_marked, -appraiser.promise(candidate), candidate.node.name
 
     ordered = sorted(candidates, key=turn)
     start = end = search.cursor if search.cursor < len(ordered) else 0
@@ -48,8 +47,8 @@ def _due(candidates: list[Candidate], limits: Limits, now: float) -> list[Candid
     due = []
     taken: Counter[GroupState] = Counter()
     for candidate in candidates:
-        _, state, status, _ = candidate
-        is_due = status.marks.unneeded_since is not None and now >= candidate.due_at
+        state = candidate.state
+        is_due = candidate.is_marked and now >= candidate.due_at
         if is_due and taken[state] < limits.trades_allowed(state):
             taken[state] += 1
             due.append(candidate)

@@ -29,6 +29,10 @@ class Candidate(NamedTuple):
         return min(self.info.price or 0, self.state.price or math.inf)
 
     @property
+    def is_marked(self) -> bool:
+        return self.status.marks.unneeded_since is not None
+
+    @property
     def due_at(self) -> float:
         """When it will have been unneeded for long enough. A pod that lands restarts the wait."""
         since = max(self.status.marks.unneeded_since or 0, self.node.last_binding)
@@ -41,11 +45,11 @@ class Candidate(NamedTuple):
         return blockers.TakesMovingPods() if self.info.planned_pods else None
 
     def mark_unneeded(self, now: float) -> None:
-        if self.status.marks.unneeded_since is None:
+        if not self.is_marked:
             self.status.mark(unneeded_since=now)
 
     def unmark(self) -> None:
-        if self.status.marks.unneeded_since is not None:
+        if self.is_marked:
             self.status.mark(unneeded_since=None)
 
 

@@ -36,6 +36,11 @@ def is_reserved(info: NodeInfo) -> bool:
     return description is not None and description.capacity_type is CapacityType.RESERVED
 
 
+def is_ready_for_pods(info: NodeInfo) -> bool:
+    """Whether it has started, and is not held for the waiting pods that it was bought for."""
+    return info.origin is Origin.EXISTING and not (info.node and info.node.marks.hold)
+
+
 def may_move(shape: Shape, source: NodeInfo, target: NodeInfo, destination: Destination) -> bool:
     """Whether the move serves its purpose, and leaves the pod no worse off on its own ladder."""
     if target.status and target.status.is_sick:
@@ -84,8 +89,7 @@ def try_reschedule(
     start = ledger.checkpoint()
 
     def is_usable(info: NodeInfo) -> bool:
-        is_ready = info.origin is Origin.EXISTING and not (info.node and info.node.marks.hold)
-        return info in new or ((is_ready or upcoming) and info not in avoid)
+        return info in new or ((upcoming or is_ready_for_pods(info)) and info not in avoid)
 
     def is_preferred(info: NodeInfo) -> bool:
         is_shunned = info not in new and info.status and info.status.marks.repels_softly

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from stepwell.core.disruption.candidates import Candidate
-from stepwell.core.disruption.reschedule import is_reserved, try_reschedule
+from stepwell.core.disruption.reschedule import is_ready_for_pods, is_reserved, try_reschedule
 from stepwell.core.model.causes import blockers
 from stepwell.core.model.causes.blockers import Blocker
 from stepwell.core.model.disruption import Destination, Drain, Phase, Trade
 from stepwell.core.model.nodes import HOLD_PATIENCE
 from stepwell.core.model.search import Filling
 from stepwell.core.scheduling.ledger import Ledger
-from stepwell.core.scheduling.node_info import NodeInfo, Origin
+from stepwell.core.scheduling.node_info import NodeInfo
 from stepwell.core.state.fleet import Fleet
 
 LEAST_SAVING = 0.05
@@ -57,10 +57,7 @@ class OpenTrade:
 
     @property
     def is_ready(self) -> bool:
-        return all(
-            info.origin is Origin.EXISTING and info.node and not info.node.marks.hold
-            for info in self.nodes
-        )
+        return all(map(is_ready_for_pods, self.nodes))
 
     @property
     def is_evicting(self) -> bool:

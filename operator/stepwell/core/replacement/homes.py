@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from stepwell.core.disruption.candidates import Candidate
 from stepwell.core.disruption.headroom import vacant_spares
 from stepwell.core.disruption.limits import Limits
-from stepwell.core.disruption.reschedule import may_move, try_reschedule
+from stepwell.core.disruption.reschedule import is_ready_for_pods, may_move, try_reschedule
 from stepwell.core.model.causes import blockers, obstacles
 from stepwell.core.model.causes.blockers import Blocker
 from stepwell.core.model.disruption import Destination
@@ -109,8 +109,7 @@ class Homes:
         def accept(info: NodeInfo) -> bool:
             if not all(may_move(shape, old, info, Destination.ANYWHERE) for shape in shapes):
                 return False
-            is_ready = info.origin is Origin.EXISTING and not (info.node and info.node.marks.hold)
-            is_lasting = is_ready and info not in self._not_lasting
+            is_lasting = is_ready_for_pods(info) and info not in self._not_lasting
             return info in own or info in before or (may_use_room and is_lasting)
 
         def allow(shape: Shape, offering: Offering) -> bool:
