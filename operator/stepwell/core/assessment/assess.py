@@ -32,7 +32,7 @@ _SETTLING = 0.6  # about this share of the work. Pricing the blockers is the res
 
 
 def assess(
-    snapshot: Snapshot, memory: Memory, now: float, tell: Callable[[float], None] = lambda _: None
+    snapshot: Snapshot, memory: Memory, now: float, tell: Callable[[float], None]
 ) -> Assessed:
     """`tell` is called with a rough share of the work that is done."""
     snapshot, memory = without_pace(*translated(replace(snapshot, requests=()), memory, now))
@@ -49,9 +49,8 @@ def assess(
     to_spot = max(0, bills.pods_on_spot(after) - bills.pods_on_spot(before))
     without_spot = saving
     if to_spot:
-        without_spot = bills.monthly(
-            total_now.hourly_cost - _bill_at_rest(_off_spot(snapshot, today), memory, now)
-        )
+        bill_off_spot = _bill_at_rest(_off_spot(snapshot, today), memory, now)
+        without_spot = bills.monthly(total_now.hourly_cost - bill_off_spot)
     assessment = Assessment(
         now=total_now,
         after=After(**asdict(total_after), evictions=rested.evictions, pods_moved_to_spot=to_spot),

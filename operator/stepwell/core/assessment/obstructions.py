@@ -215,13 +215,14 @@ _BY_BLOCKER = {kind: each for each in OBSTRUCTIONS for kind in each.blockers}
 def find_obstructions(snapshot: Snapshot, memory: Memory, now: float) -> dict[Obstruction, Found]:
     """A pod shows only the first thing that keeps it, so each is lifted to see what is behind."""
     found: dict[Obstruction, Found] = {}
-    while new := {
-        k: v for k, v in _showing(snapshot, Fleet(snapshot, memory, now)).items() if k not in found
-    }:
+    while True:
+        showing = _showing(snapshot, Fleet(snapshot, memory, now))
+        new = {each: where for each, where in showing.items() if each not in found}
+        if not new:
+            return found
         found |= new
         for lift in filter(None, (each.lift for each in new)):
             snapshot = lift(snapshot)
-    return found
 
 
 def _showing(snapshot: Snapshot, fleet: Fleet) -> dict[Obstruction, Found]:

@@ -134,7 +134,10 @@ class Committer:
         """What a proposal that has nearly earned its price still waits for."""
         now, limits = self._fleet.now, self._limits
         for each in proposal.going:
-            each.mark_unneeded(now) if proposal.notice else each.unmark()
+            if proposal.notice:
+                each.mark_unneeded(now)
+            else:
+                each.unmark()
         due_at = self._due_at(proposal)
         if not self._appraiser.wait_until(due_at):
             waiting = blockers.ReplacedSoon if proposal.coming else blockers.Unneeded

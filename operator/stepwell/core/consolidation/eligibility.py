@@ -29,7 +29,8 @@ def sort_out(in_service: Iterable[Candidate], fleet: Fleet, limits: Limits) -> E
         blocker = _objection(candidate, limits, fleet.now)
         if not blocker and (blocker := limits.protection(node)):
             fleet.timers.consolidate_at(blocker.until)
-            eligible.with_jobs += [candidate] * limits.only_jobs_keep(node)
+            if limits.only_jobs_keep(node):
+                eligible.with_jobs.append(candidate)
         if not blocker and (blocker := limits.workload_blocker(node)):
             keeps_mark = _awaits_an_allowance(candidate, fleet)
         if blocker:

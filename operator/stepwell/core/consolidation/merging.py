@@ -48,6 +48,7 @@ class Merger:
         if len(items) < 2:
             return
         sizes, seeds = self._sizes[items].T, min(len(items), _MOST_SEEDS)
+        # Each row is one filling: its seed, and the other items that best fill what that leaves.
         is_seed = np.eye(seeds, len(items), dtype=np.int64)
         most = (1 - is_seed) * ~self._clashes(items, seeds)
         taken = is_seed + fill(sizes, room[:, None] - sizes[:, :seeds], most, self._worth[items])
@@ -86,11 +87,12 @@ class Merger:
         return chosen
 
     def _clashes(self, items: list[int], seeds: int) -> Flags:
-        """Seed by item."""
+        """Whether two nodes cannot go in one trade: a row for each seed, a column for each item."""
         apart = [self._apart[index] for index in items]
         clashes = np.zeros((seeds, len(items)), np.bool_)
-        for seed in filter(apart.__getitem__, range(seeds)):
-            clashes[seed] = [not apart[seed].isdisjoint(other) for other in apart]
+        for seed in range(seeds):
+            if apart[seed]:
+                clashes[seed] = [not apart[seed].isdisjoint(other) for other in apart]
         return clashes
 
 

@@ -54,8 +54,13 @@ class Rehearsal:
         checkpoint = self._ledger.checkpoint()
         new = self._new_nodes(proposal, may_use_spares=is_near)
         outcome = None if new is None else self._place_pods(proposal, new, is_near, cautious)
-        if isinstance(outcome, list) and not proposal.coming and self._owed and not is_due:
-            outcome = outcome if self._ledger.has_in_all(self._owed) else blockers.RoomIsClaimed()
+        must_leave_room = self._owed and not proposal.coming and not is_due
+        if (
+            isinstance(outcome, list)
+            and must_leave_room
+            and not self._ledger.has_in_all(self._owed)
+        ):
+            outcome = blockers.RoomIsClaimed()
         if not isinstance(outcome, list):
             self._ledger.rollback(checkpoint)
             return outcome
@@ -90,22 +95,17 @@ class Rehearsal:
         def attempt(avoid: set[NodeInfo], held: Held | None = None) -> Pod | None:
             sources = {move.candidate.info: move.destination for move in proposal.moves}
             return try_reschedule(
-                self._ledger,
-                sources,
-                new=new,
-                cautious=cautious,
-                avoid=avoid,
-                held=held,
+                self._ledger, sources, new=new, cautious=cautious, avoid=avoid, held=held
             )
 
         stranded = attempt(avoid=idle)
         if not stranded:
             return new if all(info.planned_pods for info in new) else None
-        if self._can_be_held(proposal) and not attempt(
-            idle, dict(zip(new, proposal.fillings, strict=True))
-        ):
-            self.held.update(new)
-            return new
+        if self._can_be_held(proposal):
+            held = dict(zip(new, proposal.fillings, strict=True))
+            if not attempt(avoid=idle, held=held):
+                self.held.update(new)
+                return new
         source = proposal.going[0].info
         better = {info for info in idle if is_near and not new and _is_better(info, source)}
         if better and not attempt(avoid=idle - better) and _is_worth_keeping(better, source):

@@ -71,9 +71,8 @@ class Repacker:
             return Quote()
         if self._effort_left <= 0:
             return None
-        self._effort_left -= (1 + len(pods) // _PODS_TO_A_TRADE) * (
-            _THOROUGH if packer is solve else 1
-        )
+        effort = 1 + len(pods) // _PODS_TO_A_TRADE
+        self._effort_left -= effort * _THOROUGH if packer is solve else effort
         return self._tightest_packing(moves, pods, suitable, packer)
 
     def _tightest_packing(
@@ -89,13 +88,7 @@ class Repacker:
         for move in moves:
             ledger.vacate(move.candidate.info)
         demands = classes(pods, ledger)
-        Provisioner(
-            ledger,
-            self._offerings,
-            nowhere,
-            allow,
-            packer,
-        ).provision(demands)
+        Provisioner(ledger, self._offerings, nowhere, allow, packer).provision(demands)
         by_place = {(each.state, each.info.zone): each for each in suitable}
         infos = [] if count_unplaced(demands) else ledger.planned_nodes(start)
         coming = [by_place[info.state, info.zone].info for info in infos if info.state]

@@ -75,7 +75,9 @@ class Methods:
     def _trade_moves(self, candidate: Candidate) -> list[Move]:
         if is_reserved(candidate.info):
             return []
-        moves = [Move(candidate, Destination.BETTER_TIER)] * self._may_move_back(candidate)
+        moves = []
+        if self._may_move_back(candidate):
+            moves.append(Move(candidate, Destination.BETTER_TIER))
         if candidate.state.group.scale_down.policy == "Underutilized":
             moves.append(Move(candidate, Destination.SAME_TIER_OR_BETTER))
         return moves
@@ -142,10 +144,11 @@ class Methods:
                 pools[self._valuation.pool(state), move.destination, zone].append(move)
         for pool in pools.values():
             still = [move for move in pool if self._has_long_been_still(move.candidate)]
-            still = still if len(still) >= _NEARLY_ALL * len(pool) else []
-            for members, sizes in ((pool, _QUICK_SETS), (still, _THOROUGH_SETS)):
-                for chosen in _first_few(members, sizes):
-                    yield from self._repack(chosen, thorough=members is still)
+            for chosen in _first_few(pool, _QUICK_SETS):
+                yield from self._repack(chosen)
+            if len(still) >= _NEARLY_ALL * len(pool):
+                for chosen in _first_few(still, _THOROUGH_SETS):
+                    yield from self._repack(chosen, thorough=True)
 
     def _has_long_been_still(self, candidate: Candidate) -> bool:
         wait = _STILL_FOR * candidate.state.group.scale_down.after

@@ -26,7 +26,8 @@ def _next(before: Stillness | None, node: Node, now: float) -> Stillness:
     if before.requested == node.requested:
         return before
     kept = 1 if is_marked else 1 - _change(before.requested, node) / _UPHEAVAL
-    return Stillness(node.requested, now - (now - before.since) * kept if kept > 0 else now)
+    still_for = (now - before.since) * kept if kept > 0 else 0
+    return Stillness(node.requested, now - still_for)
 
 
 def _change(before: Resources, node: Node) -> float:

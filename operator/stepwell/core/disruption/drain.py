@@ -115,9 +115,11 @@ class Drains:
             drain = self._lifecycle.advance(state, status, Trigger.SUCCESSOR_READY)
         stuck_at = drain.since + state.group.scale_down.drain_timeout
         if self._now >= stuck_at:
-            status.mark(failed_surges=status.marks.failed_surges + bool(node.detached))
-            doublings = min(status.marks.failed_surges, _MOST_DOUBLINGS) if node.detached else 0
-            return _Undo(_stuck(node), cool_down=(stuck_at - drain.since) * 2**doublings)
+            cool_down = stuck_at - drain.since
+            if node.detached:
+                status.mark(failed_surges=status.marks.failed_surges + 1)
+                cool_down *= 2 ** min(status.marks.failed_surges, _MOST_DOUBLINGS)
+            return _Undo(_stuck(node), cool_down)
         step = self._evict if node.has_drain_taint else self._keep_quiet
         return self._objection(candidate, drain) or step(candidate, drain)
 
@@ -173,12 +175,9 @@ class Drains:
             self._limits.paused_because(state, status)
             or protection
             or why_it_is_moot(candidate, drain.reason, self._limits)
-            or (
-                None
-                if self._is_under_way(candidate, drain)
-                else blackout_for(candidate, drain.reason)
-            )
         )
+        if not cause and not self._is_under_way(candidate, drain):
+            cause = blackout_for(candidate, drain.reason)
         # Pods that keep a node and soon finish would otherwise restart its trade each time.
         cool_down = state.group.scale_down.after if protection and drain.is_trade else 0
         return _Undo(cause, cool_down) if cause else None
@@ -219,7 +218,8 @@ class Drains:
             if not drain.trade:
                 return _Undo(blockers.ReplacementDidNotCome())
             # Pods on the move upset a spread for a moment, and the room may yet come back.
-            if not (candidate.info in self._trades and self._trades[candidate.info].is_evicting):
+            trade = self._trades.get(candidate.info)
+            if not (trade and trade.is_evicting):
                 return _Undo(blockers.PodNoLongerFits(stranded))
         return self._await_turn(candidate, drain, stranded is None)
 
@@ -272,9 +272,11 @@ class Drains:
         # A binding's time is rounded down to the second.
         over_at = max(drain.since, node.last_binding + 1) + QUIET_PERIOD
         self._fleet.timers.requeue_at(over_at)
-        # A trade's nodes are paid for, so it waits for an allowance that a removal gives up on.
         lacking = self._limits.workload_blocker(node)
-        if blocker := (None if drain.trade else lacking) or self._plan_pods_elsewhere(info, drain):
+        # A trade's nodes are paid for, so it waits for an allowance that a removal gives up on.
+        if lacking and not drain.trade:
+            return _Undo(lacking)
+        if blocker := self._plan_pods_elsewhere(info, drain):
             return _Undo(blocker)
         self._limits.spend_pdbs(node)
         trade = self._whole.get(info)

@@ -172,7 +172,8 @@ class Limits:
         # The largest first, while there is most room for them.
         for pod in sorted(node.evictable, key=lambda pod: -pod.shape.bulk):
             if self._surges.has_lost_its_deployment(pod):
-                steps += [Evict(pod, drain)] * self._surges.is_left_over(pod)
+                if self._surges.is_left_over(pod):
+                    steps.append(Evict(pod, drain))
             elif self._surges_first(pod, node):
                 steps += self._surge(pod, drain)
             elif not self._is_paced(pod, node):

@@ -47,9 +47,9 @@ class Surges:
 
     def has_lost_its_deployment(self, pod: Pod) -> bool:
         """Kubernetes then deletes it, unless it is detached."""
-        return bool(pod.surge) and self.why_it_cannot(pod) == blockers.CannotSurge(
-            pod, _NO_DEPLOYMENT
-        )
+        if not pod.surge:
+            return False
+        return self.why_it_cannot(pod) == blockers.CannotSurge(pod, _NO_DEPLOYMENT)
 
     def is_left_over(self, pod: Pod) -> bool:
         """Whether it is detached, and no other pod of its workload remains to follow it."""

@@ -32,7 +32,9 @@ def ceiling(going: Sequence[tuple[Candidate, Destination]]) -> float:
     if all(_is_at_any_price(each, destination) for each, destination in going):
         return math.inf
     worth = sum(each.worth for each, _ in going)
-    return worth * (1 - LEAST_SAVING) + 1e-9 if worth else -1
+    if not worth:
+        return -1  # with no price known, not even a reserved node is sure to save anything
+    return worth * (1 - LEAST_SAVING) + 1e-9
 
 
 def _is_at_any_price(candidate: Candidate, destination: Destination) -> bool:
@@ -108,9 +110,9 @@ class OpenTrade:
     def awaits_a_successor(self, fleet: Fleet) -> bool:
         """Its holds end with its last old node, which must therefore stay until all are seated."""
         shapes = {key for filling in self.held.values() for key in filling}
-        created = (
-            [pod.created for pod in fleet.pending if pod.shape.key in shapes] if shapes else []
-        )
+        if not shapes:
+            return False
+        created = (pod.created for pod in fleet.pending if pod.shape.key in shapes)
         until = max(created, default=-math.inf) + HOLD_PATIENCE
         fleet.timers.requeue_at(until)
         return fleet.now < until

@@ -245,8 +245,9 @@ def _with_mends(misranked: Sequence[_Misranked], ladder: Sequence[_Rung]) -> Ite
     mends = rerank(ranks, [(each.rung.name, each.above.name) for each in misranked])
     for (rung, _, code, message, other_mend), priorities in zip(misranked, mends, strict=True):
         changes = ", ".join(f"{name} to {priority}" for name, priority in priorities.items())
-        shares_a_tier = " (in one tier, the cheapest mix wins)" * (code != "AcceleratorAboveCPU")
-        mend = f"set the priority of {changes}{shares_a_tier}{other_mend}"
+        joins_tiers = code != "AcceleratorAboveCPU"
+        aside = " (in one tier, the cheapest mix wins)" if joins_tiers else ""
+        mend = f"set the priority of {changes}{aside}{other_mend}"
         yield Finding(rung.name, code, message, mend, priorities)
 
 
@@ -332,13 +333,9 @@ def _max_age_beyond_blackouts(group: Group) -> Iterator[Finding]:
 
 
 def _endless_blackout(group: Group) -> Iterator[Finding]:
-    windows, only_drift = group.scale_down.blackouts, group.replace.max_age == math.inf
-    if (
-        group.replace.drifted == "Replace"
-        and only_drift
-        and windows
-        and longest_blackout(windows) == math.inf
-    ):
+    windows = group.scale_down.blackouts
+    only_for_drift = group.replace.drifted == "Replace" and group.replace.max_age == math.inf
+    if only_for_drift and windows and longest_blackout(windows) == math.inf:
         yield Finding(
             group.name,
             "EndlessBlackout",

@@ -95,8 +95,9 @@ def _replacement_blocked(state: GroupState, overdue: Mapping[str, Overdue]) -> I
     causes = {type(overdue[name].cause) for name in stuck}
     reason = next((word for cause, word in _BRAKES.items() if cause in causes), "NodesStay")
     said = [f"{name} stays: {overdue[name]}" for name in stuck[:_NODES_NAMED]]
-    rest = [f"So do {len(stuck) - len(said)} more"] * (len(stuck) > len(said))
-    yield Condition("ReplacementBlocked", True, reason, ". ".join(said + rest))
+    if unnamed := len(stuck) - len(said):
+        said.append(f"So do {unnamed} more")
+    yield Condition("ReplacementBlocked", True, reason, ". ".join(said))
 
 
 def _not_joining(state: GroupState) -> Iterator[Condition]:

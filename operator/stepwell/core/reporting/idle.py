@@ -159,9 +159,8 @@ def _idle_group(group: str, nodes: Sequence[Node], template: Template | None) ->
     shares = [idle_share(node) for node in nodes]
     prices = (_monthly_price(template, node.labels) for node in nodes)
     cost = known_sum(price and share * price for share, price in zip(shares, prices, strict=True))
-    return IdleGroup(
-        group, len(nodes), unrequested, round(sum(shares) / len(nodes), 3), _cost(1, cost)
-    )
+    mean_share = round(sum(shares) / len(nodes), 3)
+    return IdleGroup(group, len(nodes), unrequested, mean_share, _cost(1, cost))
 
 
 def _kept(

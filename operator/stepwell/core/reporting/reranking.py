@@ -31,7 +31,7 @@ def rerank(ladder: Sequence[Rank], faults: Sequence[tuple[str, str]]) -> list[di
     excess = [
         new[high.group] - low.priority + 1
         for high, low in pairs
-        if high.is_accelerator > low.is_accelerator
+        if high.is_accelerator and not low.is_accelerator
     ]
     accelerators = [rank for rank in ladder if rank.is_accelerator]
     new |= {rank.group: new[rank.group] - max(excess, default=0) for rank in accelerators}

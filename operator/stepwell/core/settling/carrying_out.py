@@ -124,7 +124,8 @@ class _Moves:
         staying = [info for info in self._ledger.infos if info not in self._gone]
         nodes = sorted((_with_its_pods(info, homeless) for info in staying), key=lambda n: n.name)
         pending = tuple(pod for pods in homeless.values() for pod in pods)
-        if self._gone == self._new.keys() and len(pending) == len(self._waiting):
+        is_same_fleet = self._gone == self._new.keys()  # whatever was bought was given up again
+        if is_same_fleet and len(pending) == len(self._waiting):
             return None
         settled = replace(with_nodes(self._snapshot, nodes), pending=pending)
         return Outcome(settled, len(self._evicted))
