@@ -17,7 +17,7 @@ class Holder(NamedTuple):
 
 
 def holders(api: Client) -> list[Holder]:
-    """Of Stepwell's Lease in any namespace, the latest to renew first. It may be dead."""
+    """Who holds Stepwell's Lease in each namespace, the latest to renew first. Any may be dead."""
     found = []
     for lease in api.list(Kind.LEASE, f"metadata.name={NAME}"):
         if identity := holder_of(lease):

@@ -1,7 +1,8 @@
 """One read of the cluster, for commands that reason as the operator does.
 
 What the operator last saw of each cloud group is rebuilt from the NodeGroup's status and from its
-Nodes. The cloud is asked only about a group that neither describes, as under a dry run.
+Nodes. With no status, as under a dry run, the spec and the Nodes describe the group. The cloud is
+asked only if they cannot.
 """
 
 import sys
@@ -86,7 +87,7 @@ def read_cluster(api: Client, also: Callable[[Kind, Raw], None] = lambda *_: Non
 
 
 def deployments(api: Client, groups: Iterable[GroupObject]) -> Iterator[tuple[Kind, Raw]]:
-    """As in the operator, they are read only if it may surge."""
+    """As in the operator, Deployments are read only if pods may surge."""
     for page in api.pages(Kind.DEPLOYMENT) if may_surge(groups) else ():
         yield from ((Kind.DEPLOYMENT, item) for item in page.items or ())
 
@@ -115,7 +116,7 @@ def with_clouds(
         if _holds(status, "Conflict"):
             contested.add(description.name)
     autoscaler = ClusterAutoscaler(frozenset(contested)) if contested else None
-    # A command has no next pass.
+    # A command has no next pass, so it plans for the whole backlog at once.
     whole = replace(snapshot.options, slices=False, surge=may_surge(groups))
     snapshot = replace(
         snapshot, nodes=nodes, clouds=clouds, cluster_autoscaler=autoscaler, options=whole

@@ -12,7 +12,7 @@ from stepwell.manifests.kinds import Kind
 from stepwell_providers.contract import RetryLater
 from stepwell_providers.values import Machine
 
-_NOBODY = "stepwell-verify.invalid"
+_NOBODY = "stepwell-verify.invalid"  # the name of no Node, for trying the user's rights
 
 
 class TrialNodes:
@@ -28,7 +28,7 @@ class TrialNodes:
             self._cordon(_NOBODY)
 
     def cordon(self, machines: Sequence[Machine]) -> NodeIndex:
-        """Returns every Node that has joined since the start, with its pods."""
+        """Cordon these machines' Nodes. Returns each Node that is new since the start."""
         newcomers = self._newcomers()
         open_ones = [node for m in machines for node in newcomers.nodes_of(m) if not node.cordoned]
         for node in open_ones:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def node_groups(api: "Client", names: Sequence[str]) -> list["GroupObject"]:
-    """With no names, all of them."""
+    """The NodeGroups of these names or, with no names, all of them."""
     from stepwell.kube.errors import NotFound
     from stepwell.manifests.groups import read_group
     from stepwell.manifests.kinds import Kind

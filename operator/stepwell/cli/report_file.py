@@ -15,7 +15,7 @@ Report = Annotated[
 
 
 def check_report(report: Path | None, inputs: Sequence[str]) -> None:
-    """Before the work, which may take minutes."""
+    """Refuse a bad path before the work, which may take minutes."""
     if report is None:
         return
     if os.path.realpath(report) in map(os.path.realpath, inputs):
@@ -25,7 +25,7 @@ def check_report(report: Path | None, inputs: Sequence[str]) -> None:
 
 
 def file_names(paths: Sequence[str]) -> str:
-    """Without their folders: a report gets passed around."""
+    """The names without their folders, because a report gets passed around."""
     return ", ".join(Path(path).name or path for path in paths)
 
 

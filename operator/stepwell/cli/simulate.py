@@ -63,13 +63,14 @@ class Command(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         spelt: list[str] = []
-        option = last = ""
+        option = previous = ""
         for word in args:
             if word.startswith("-") and word != "-":
                 option = word.partition("=")[0]
-            elif option == "--compare" and last != option:
-                spelt.append(option)
-            spelt.append(last := word)
+            elif option == "--compare" and previous != option:
+                spelt.append(option)  # `--compare a b` becomes `--compare a --compare b`
+            spelt.append(word)
+            previous = word
         return super().parse_args(ctx, spelt)
 
 
@@ -171,7 +172,10 @@ def _print(comparison: "Comparison", output: Format) -> None:
                 group.name,
                 "-" if group.hourly_price is None else written.dollars(group.cost),
                 written.hours(group.node_hours),
-                *(summary.peak(group), group.launches, group.interruptions, len(group.shortages)),
+                summary.peak(group),
+                group.launches,
+                group.interruptions,
+                len(group.shortages),
             )
             for group in comparison.ladder.groups
         ]

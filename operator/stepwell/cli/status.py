@@ -32,6 +32,8 @@ _COUNTS = ("ready", "upcoming", "draining", "unready", "minimum", "maximum")
 _TO_REPLACE = ("unhealthy", "expired", "drifted")
 _GROUP_FIELDS = ("capacityType", "instanceTypes", "nodes", "price", "hourlyCost", "request")
 _BUDGET_FIELDS = ("groups", "hourlyCost", "maxHourlyCost", "resources", "waitingPods")
+# By the status of a ProvisioningRequest's condition `Provisioned`.
+_REQUEST_STATES = {"True": "Provisioned", "False": "Waiting"}
 
 
 def status(
@@ -94,7 +96,7 @@ def _read(api: "Client") -> Json:
 
 
 def _requests(api: "Client") -> list[Json]:
-    """The ProvisioningRequests that have not ended. None where they may not be listed."""
+    """The ProvisioningRequests that have not ended. Empty if they cannot be listed."""
     from stepwell.core.model.capacity_requests import ENDINGS
     from stepwell.kube.errors import NotFound, Refused
     from stepwell.manifests.kinds import Kind
@@ -108,9 +110,7 @@ def _requests(api: "Client") -> list[Json]:
         conditions = {each["type"]: each for each in obj.get("status", {}).get("conditions", ())}
         if not any(conditions.get(ending, {}).get("status") == "True" for ending in ENDINGS):
             answer = conditions.get("Provisioned", {})
-            state = {"True": "Provisioned", "False": "Waiting"}.get(
-                answer.get("status", ""), "Unanswered"
-            )
+            state = _REQUEST_STATES.get(answer.get("status", ""), "Unanswered")
             name = "{namespace}/{name}".format(**obj["metadata"])
             rows.append({"request": name, "state": state, "message": answer.get("message", "")})
     return rows
@@ -186,7 +186,7 @@ def _row(group: Json) -> list[object]:
 
 
 def _each_note_once(groups: list[Json], now: float) -> dict[str, list[str]]:
-    """With the groups that it is about."""
+    """Each note, with the groups that it is about."""
     notes: dict[str, list[str]] = {}
     for group in groups:
         for note in dict.fromkeys(_notes(group, now)):
@@ -222,9 +222,10 @@ def _notes(group: Json, now: float) -> Iterator[str]:
             flag = Flagged(pool.get("zone", ""), avoided > 0, avoided if avoided > 0 else left)
             yield f"{flag}; no pods move back to it for {duration(left)}"
     for condition in group["conditions"]:
-        notable = (condition["status"] == "True") != (condition["type"] == "Ready")
-        if notable and condition["type"] != "BackedOff":
-            name = condition["reason"] if condition["type"] == "Ready" else condition["type"]
+        holds, is_readiness = condition["status"] == "True", condition["type"] == "Ready"
+        is_notable = not holds if is_readiness else holds
+        if is_notable and condition["type"] != "BackedOff":  # each back-off has a note above
+            name = condition["reason"] if is_readiness else condition["type"]
             yield f"{name}: {condition['message']}".removesuffix(": ")
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from stepwell.core.why.pods import BuyingPass, PodVerdict
     from stepwell.kube.client import Client
 
-# Each kind by its short name in kubectl, with the kind of its pods' controller.
+# For each kind: its short name in kubectl, and the kind of its pods' controller.
 _WORKLOADS = {
     "deployment": ("deploy", "ReplicaSet"),
     "replicaset": ("rs", "ReplicaSet"),
@@ -33,15 +33,10 @@ _WORKLOADS = {
     "daemonset": ("ds", "DaemonSet"),
     "job": ("job", "Job"),
 }
+_SHORT_NAMES = {"pod": "po", "node": "no", "provisioningrequest": "provreq"}
+_SHORT_NAMES |= {kind: short for kind, (short, _) in _WORKLOADS.items()}
 _KINDS = {
-    spelling: kind
-    for kind, (short, _) in {
-        "pod": ("po", ""),
-        "node": ("no", ""),
-        "provisioningrequest": ("provreq", ""),
-        **_WORKLOADS,
-    }.items()
-    for spelling in (kind, f"{kind}s", short)
+    spelling: kind for kind, short in _SHORT_NAMES.items() for spelling in (kind, f"{kind}s", short)
 }
 
 
@@ -108,12 +103,13 @@ def _answer(
     (prefix, name), kind = subject, subject.kind
     if given and prefix not in ("", given) and not kind:
         fail(f"{prefix!r} is not a kind that why knows, and the namespace is given as {given}")
-    namespace = prefix if prefix and not kind else given or api.credentials.namespace
+    names_a_namespace, is_bare_name = bool(prefix and not kind), not (prefix or given)
+    namespace = prefix if names_a_namespace else (given or api.credentials.namespace)
     every_pod = [*snapshot.pending, *(pod for node in snapshot.nodes for pod in node.pods)]
     pods = {pod.full_name: pod for pod in every_pod}
     node = next((node for node in snapshot.nodes if node.name == name), None)
     pod = pods.get(f"{namespace}/{name}") if kind in ("", "pod") else None
-    if node and (kind == "node" or not (prefix or given)):
+    if node and (kind == "node" or is_bare_name):
         _show(why_node(snapshot, memory, node, time.time()), output)
     elif replicas := [pod for pod in every_pod if _is_of(pod, kind, namespace, name)]:
         _about_a_workload(cluster, replicas, output)
@@ -124,14 +120,14 @@ def _answer(
     elif kind in _WORKLOADS:
         fail(f"no unfinished pod belongs to a {kind} {name} in the namespace {namespace}")
     else:
-        _show(_unseen_pod(api, namespace, name, may_be_node=not (prefix or given)), output)
+        _show(_unseen_pod(api, namespace, name, may_be_node=is_bare_name), output)
 
 
 def _is_of(pod: "Pod", kind: str, namespace: str, name: str) -> bool:
-    if kind not in _WORKLOADS or (pod.shape.namespace, pod.owner_kind) != (
-        namespace,
-        _WORKLOADS[kind][1],
-    ):
+    if kind not in _WORKLOADS:
+        return False
+    _, controller_kind = _WORKLOADS[kind]
+    if pod.shape.namespace != namespace or pod.owner_kind != controller_kind:
         return False
     is_of_the_revision = kind == "replicaset" and pod.name.rpartition("-")[0] == name
     return is_of_the_revision or pod.workload == f"{namespace}/{name}"

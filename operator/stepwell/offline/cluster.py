@@ -105,6 +105,7 @@ def _no_collection() -> Iterator[None]:
 
 def _made_now(pods: Sequence[Pod], now: float) -> tuple[Pod, ...]:
     """A pod that does not exist yet has not waited through a dump's past shortages."""
+    # One value may stand for many replicas, and must stay one value.
     unborn = {id(pod): pod for pod in pods if not pod.created}
     born = {key: replace(pod, created=now) for key, pod in unborn.items()}
     return tuple(born.get(id(pod), pod) for pod in pods)

@@ -26,11 +26,13 @@ def _has_finished(status: Any) -> bool:
     """By Kubeflow's and JobSet's conditions, or a RayJob's own field."""
     if not isinstance(status, dict):
         return False
-    conditions = status.get("conditions") if isinstance(status.get("conditions"), list) else ()
+    conditions = status.get("conditions")
+    if not isinstance(conditions, list):
+        conditions = []
     held = [
-        c.get("type")
-        for c in conditions or ()
-        if isinstance(c, dict) and c.get("status") in ("True", True)
+        each.get("type")
+        for each in conditions
+        if isinstance(each, dict) and each.get("status") in ("True", True)
     ]
     is_long_running = "Available" in held or "Progressing" in held  # a Rollout is Completed too
     return not is_long_running and any(
@@ -41,11 +43,8 @@ def _has_finished(status: Any) -> bool:
 def _walk(value: Any, path: str, depth: int, is_suspended: bool = False) -> Iterator[Part]:
     if depth and isinstance(value, list):
         for index, item in enumerate(value):
-            yield from (
-                _walk(item, f"{path}[{index}]", depth, is_suspended)
-                if isinstance(item, dict)
-                else ()
-            )
+            if isinstance(item, dict):
+                yield from _walk(item, f"{path}[{index}]", depth, is_suspended)
     elif depth and isinstance(value, dict):
         is_suspended |= value.get("suspend") is True
         for key, inner in value.items():

@@ -7,8 +7,12 @@ from stepwell.offline.custom_workloads import parts_of
 from stepwell.offline.files import Manifest
 from stepwell_providers.spelling import suggestion
 
-WORKLOADS = {"Deployment": "apps/v1", "ReplicaSet": "apps/v1", "StatefulSet": "apps/v1"}
-WORKLOADS |= {"Job": "batch/v1"}
+WORKLOADS = {
+    "Deployment": "apps/v1",
+    "ReplicaSet": "apps/v1",
+    "StatefulSet": "apps/v1",
+    "Job": "batch/v1",
+}
 
 _OURS = (Kind.NODE_GROUP, Kind.NODE_BUDGET)
 _OLD_DRA = ("resource.k8s.io/v1alpha3", "resource.k8s.io/v1beta1")  # their fields differ
@@ -37,7 +41,8 @@ def relevant(manifests: Iterable[Manifest]) -> Iterator[tuple[Kind | None, Manif
             raise manifest.error(f"apiVersion: expected {Kind.RESOURCE_CLAIM.api_version}")
         if not manifest.name:
             manifest = _with_generated_name(manifest, len(seen))
-        identity = (*key, "" if kind and not kind.namespaced else manifest.namespace, manifest.name)
+        is_namespaced = kind is None or kind.namespaced
+        identity = (*key, manifest.namespace if is_namespaced else "", manifest.name)
         if identity in seen:
             raise manifest.error(f"metadata.name: duplicate name, first at {seen[identity]}")
         seen[identity] = manifest.source

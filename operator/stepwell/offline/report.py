@@ -64,9 +64,8 @@ def warnings(snapshot: Snapshot, plan: Plan) -> list[str]:
     """What the operator would say in Events and conditions, and a plan's keys have no room for."""
     found = [] if snapshot.groups else ["the input has no NodeGroup"]
     names = {group.name for group in snapshot.groups}
-    if names and (
-        others := [n.name for n in snapshot.nodes if n.labels.get(GROUP_LABEL) not in names]
-    ):
+    others = [n.name for n in snapshot.nodes if n.labels.get(GROUP_LABEL) not in names]
+    if names and others:
         found.append(
             f"no NodeGroup has {count(len(others), 'node')}, so no group's size counts them: "
             f"{some(others)}; if one does, give them the label {GROUP_LABEL}"

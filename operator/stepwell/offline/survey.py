@@ -105,7 +105,7 @@ def _undisturbed(node: Node) -> Node:
 
 
 def _daemon_sets_from_pods(snapshot: Snapshot, nodes: Sequence[Node]) -> Iterator[DaemonSet]:
-    """A new node has those too that the input lacks, if its group's nodes run them."""
+    """The DaemonSets that the input has only pods of, each kept out of the groups that lack it."""
     known = {each.workload for each in snapshot.daemon_sets}
     samples: dict[str, Pod] = {}
     groups = defaultdict(set)

@@ -29,8 +29,9 @@ def read_text(path: str, limit: int, mend: str, errors: str = "strict") -> str:
     with _opened(path) as file:
         if path != "-" and os.fstat(file.fileno()).st_size > limit:
             raise TooLarge(name_of(path), limit, mend)
-        # A pipe does not tell its size.
-        data = b"".join(islice(iter(partial(file.read, _CHUNK), b""), limit // _CHUNK + 1))
+        # A pipe does not tell its size, so read until just past the limit.
+        chunks = iter(partial(file.read, _CHUNK), b"")
+        data = b"".join(islice(chunks, limit // _CHUNK + 1))
     if len(data) > limit:
         raise TooLarge(name_of(path), limit, mend)
     try:

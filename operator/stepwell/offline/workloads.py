@@ -101,11 +101,10 @@ class Workloads:
         ]
 
     def add(self, manifest: Manifest) -> None:
-        if not is_built_in_workload(manifest):
-            parts = parts_of(manifest.body)
-            self._custom[_Key(manifest.kind, manifest.namespace, manifest.name)] = manifest, parts
-            return
         key = _Key(manifest.kind, manifest.namespace, manifest.name)
+        if not is_built_in_workload(manifest):
+            self._custom[key] = manifest, parts_of(manifest.body)
+            return
         workload = decode(manifest.body, _Workload)
         with within("spec.template"):
             decode(workload.spec.template, Object)
@@ -135,7 +134,7 @@ class Workloads:
             template = _with_job_labels(spec.template, name) if key.kind == "Job" else spec.template
             lacking = max(0, wanted - running[key])
             yield Replicas(manifest, name, template, lacking, spec.volume_claim_templates)
-        # One that works through ReplicaSets or StatefulSets is counted by those, if they are here.
+        # A custom workload that owns built-in ones is counted by those, if they are here.
         delegating = {_owner(workload.metadata) for _, workload in self._workloads.values()}
         for key, (manifest, parts) in self._custom.items():
             if key not in delegating:
@@ -153,10 +152,11 @@ class Workloads:
             if pods.owner.namespace == key.namespace
             if pods.owner == key or any(each and each <= set(pods.labels) for each in labels)
         )
-        for part in (each for each in parts if each.replicas is not None):
-            lacking = max(0, (part.replicas or 0) - present)
-            present -= (part.replicas or 0) - lacking
-            yield Replicas(manifest, key.name, part.template, lacking)
+        for part in parts:
+            if part.replicas is not None:
+                made = min(part.replicas, present)
+                present -= made
+                yield Replicas(manifest, key.name, part.template, part.replicas - made)
 
     def _parent(self, key: _Key) -> _Key:
         """A ReplicaSet's Deployment, if that is here. Anything else answers for itself."""

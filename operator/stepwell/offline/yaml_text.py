@@ -122,7 +122,7 @@ class _Builder:
             _tag(event)
         if len(self.stack) > MAX_DEPTH:
             raise _refusal(f"nested more than {MAX_DEPTH} levels deep", event)
-        if len(self.stack) <= 3:
+        if len(self.stack) <= 3:  # a document, its `items`, or one of those
             self.lines[id(value)] = event.start_mark.line + 1
         self._anchors.pop(event.anchor, None)
         self.stack.append(_Open(value, event.anchor, self._size))

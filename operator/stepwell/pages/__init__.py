@@ -1,1 +1,1 @@
-"""What the self-contained HTML pages share: a layout, a style sheet, and groups' colours."""
+"""What the self-contained HTML pages share: a layout, a style sheet, colours and numbers."""

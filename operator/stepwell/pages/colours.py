@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from stepwell_providers.values import CapacityType
 
-# From and to.
+# The first and last hue, in degrees, that the groups of each capacity type are spread over.
 _HUES = {
     CapacityType.SPOT: (135, 280),
     CapacityType.ON_DEMAND: (85, 10),

@@ -115,11 +115,13 @@ def _keeps_nodes(each: Described) -> bool:
 
 
 def _on_demand(body: Body, twin: Described | None) -> Body:
-    """At its twin's price, or else the catalogue's."""
+    """The spot group turned on-demand, at its twin's price or else the catalogue's."""
     spec = deepcopy(body["spec"])
     spec["capacityType"] = CapacityType.ON_DEMAND.value
     spec.pop("hourlyPrice", None)
     if twin and twin.template.price:
         spec["hourlyPrice"] = twin.template.price.hourly
-    ((spec.get("aws") or {}).get("create") or {}).pop("spot", None)
+    aws = spec.get("aws") or {}
+    if create := aws.get("create"):
+        create.pop("spot", None)
     return {**body, "spec": spec}

@@ -34,7 +34,7 @@ class SimCloud:
         self._by_id: dict[str, SimGroup] = {}
         self._tries: dict[SimGroup, Alarm] = {}
         self.groups: dict[str, SimGroup] = {}  # by NodeGroup
-        self.on_change: Callable[[], None] = lambda: None  # that no call asked for
+        self.on_change: Callable[[], None] = lambda: None  # for changes that no call asked for
         self.on_notice: Callable[[Notice], None] = lambda notice: None
 
     def add(self, group: SimGroup) -> None:
@@ -95,7 +95,8 @@ class SimCloud:
 
     def _launch_now(self, group: SimGroup, order: Order) -> Receipt:
         accepted, failures = 0, {}
-        for wanted in list(Counter(order.zones).elements())[: max(0, group.maximum - group.size)]:
+        zones, room = list(Counter(order.zones).elements()), max(0, group.maximum - group.size)
+        for wanted in zones[:room]:
             if zone := _stocked_zone(group, wanted):
                 group.desired += 1
                 accepted += 1
@@ -152,7 +153,7 @@ class SimCloud:
 
 
 def _stocked_zone(group: SimGroup, wanted: str = "") -> str:
-    """The one wanted, or else the group's emptiest."""
+    """The zone wanted or, if none is, the group's emptiest. Empty if none of those has stock."""
     zones = [
         z for z in ([wanted] if wanted else group.description.zones) if z not in group.sold_out
     ]

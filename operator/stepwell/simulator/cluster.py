@@ -39,10 +39,10 @@ class SimWorkload:
     remaining: float | None = None  # seconds of work, for a workload of one pod
     kind: str = "ReplicaSet"  # empty for a bare pod
     warm_up: float = 0  # seconds that its pods take to be Ready, beyond the cluster's own delay
-    grace: float = 0  # and to stop
+    grace: float = 0  # seconds that they take to stop, likewise
     deployment: str = ""  # for a row of a trace that is one replica of the ReplicaSet `name`
     shape: Shape = field(init=False)
-    pods: list["SimPod"] = field(default_factory=list)  # but for terminating ones
+    pods: list["SimPod"] = field(default_factory=list)  # without the terminating ones
     first_wait: float | None = None
     downtime: float = 0
     ran: float = 0

@@ -38,7 +38,7 @@ class FastForwardProcess(Process):
         self._glance.set(self.world.clock.now + REACTION)
 
     def _step_if_urgent(self) -> None:
-        """Unless a pod waits or a node is held or draining, only consolidation needs a change."""
+        """A change can wait for the next consolidation, unless pods wait or nodes drain or hold."""
         workloads = self.world.workloads
         marks = (host.node.marks for host in workloads.hosts.values() if host.alive)
         urgent = workloads.pending or any(each.drain or each.hold for each in marks)

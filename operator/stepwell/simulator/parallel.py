@@ -30,7 +30,7 @@ def replay_all(
 
 
 def _same(one: Objects, other: Objects) -> bool:
-    """In any order. No ladder has the same object twice."""
+    """Whether they have the same objects, in any order. No ladder has an object twice."""
     return len(one) == len(other) and all(each in other for each in one)
 
 
@@ -79,7 +79,10 @@ class _Other:
                 news = self.pipe.recv()
             except _HUNG_UP:
                 raise ReplayFailed("the process that replayed another ladder has died") from None
-            self.outcome, self._done = (news, 1) if isinstance(news, Outcome) else (None, news)
+            if isinstance(news, Outcome):
+                self.outcome, self._done = news, 1
+            else:
+                self._done = news
         return self._done
 
 

@@ -18,7 +18,7 @@ REACTION = 0.05
 
 
 class Process:
-    """It is the reconciler's `Kube`, `Workers` and `Providers`. Nothing here fails or lags."""
+    """It is the reconciler's `Kube` and `Workers`. No call to it fails, and no watch lags."""
 
     def __init__(self, world: World, pace: Pace, options: Options, job_time: float) -> None:
         self.world = world
@@ -53,7 +53,11 @@ class Process:
             self.wake()
 
     def watch(self, kind: Kind, old: Json | None, new: Json | None) -> None:
-        if self.inventory.put(kind, new) if new else old and self.inventory.delete(kind, old):
+        if new:
+            matters = self.inventory.put(kind, new)
+        else:
+            matters = old is not None and self.inventory.delete(kind, old)
+        if matters:
             self.reconciler.changed()
 
     def provider(self) -> Provider:

@@ -81,9 +81,8 @@ def _holds(described: Described, zone: str, shape: Shape, daemons: list[Shape]) 
 
     def may_run(each: Shape) -> bool:
         placement = each.placement
-        return selects(placement, labels) and not untolerated(
-            template.taints, placement.tolerations
-        )
+        is_repelled = untolerated(template.taints, placement.tolerations)
+        return selects(placement, labels) and not is_repelled
 
     barred = described.group.scale_up.cpu_only_pods == "Never" and not shape.wants_accelerator
     if not may_run(shape) or (barred and has_accelerator(template.allocatable)):
@@ -95,6 +94,8 @@ def _holds(described: Described, zone: str, shape: Shape, daemons: list[Shape]) 
 def _restock(
     world: World, group: SimGroup, zone: str, shortages: Iterator[tuple[float, float]]
 ) -> None:
+    """End the zone's shortage, and set the clock for the start and the end of its next."""
+
     def sell_out() -> None:
         group.sold_out |= {zone}
 

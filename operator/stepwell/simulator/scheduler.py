@@ -57,7 +57,7 @@ def _feasible(pod: SimPod, among: Iterable[Host], hosts: Collection[Host]) -> li
         host
         for host in among
         if host.has_room(shape.requests)
-        and not untolerated(host.node.taints + _CORDON * host.node.cordoned, pod.tolerations)
+        and not untolerated(_taints(host), pod.tolerations)
         and selects(shape.placement, host.node.labels)
         and not any(_repels(term, host, hosts) for term in shape.anti_affinity)
     ]
@@ -65,6 +65,10 @@ def _feasible(pod: SimPod, among: Iterable[Host], hosts: Collection[Host]) -> li
         domains = _domains_within_skew(spread, shape, hosts)
         found = [host for host in found if host.node.labels.get(spread.topology_key) in domains]
     return found
+
+
+def _taints(host: Host) -> tuple[Taint, ...]:
+    return host.node.taints + _CORDON if host.node.cordoned else host.node.taints
 
 
 def _place(pod: SimPod, hosts: Collection[Host], dice: Random) -> bool:

@@ -107,7 +107,7 @@ def percentile(ordered: Sequence[float], rank: int) -> float:
 def rows(comparison: Comparison) -> list[tuple[str, ...]]:
     """Each figure's label, and its text for each of the runs. Rows of nothing are left out."""
     runs = [figures(outcome, comparison.baseline) for outcome in comparison.runs.values()]
-    assumed = " (assumed)" * any(run["spotPriceAssumed"] for run in runs)
+    assumed = " (assumed)" if any(run["spotPriceAssumed"] for run in runs) else ""
 
     def against_baseline(key: str) -> list[float | None]:
         return [*(run[key] for run in runs[:-1]), None]
@@ -147,7 +147,9 @@ def headline(comparison: Comparison) -> str:
 def notes(comparison: Comparison) -> Iterator[str]:
     """What a reader must know before trusting the figures."""
     if unfit := [pod.name for pod in comparison.ladder.pods if pod.fate is Fate.UNFIT]:
-        names = ", ".join(name[:80] for name in unfit[:_NAMED]) + ", ..." * (len(unfit) > _NAMED)
+        names = ", ".join(name[:80] for name in unfit[:_NAMED])
+        if len(unfit) > _NAMED:
+            names += ", ..."
         yield f"waits and cost leave out {count(len(unfit), 'pod')} that no group holds: {names}"
     for heading, outcome in comparison.runs.items():
         if unpriced := _unpriced(outcome):

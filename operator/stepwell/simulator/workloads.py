@@ -103,9 +103,8 @@ class SimWorkloads:
             assert isinstance(rule, BudgetRule)
             self.budgets.append(rule)
         elif kind in (Kind.POD_GROUP, Kind.VOLCANO_POD_GROUP) and new:
-            self.gangs["{namespace}/{name}".format(**new["metadata"])] = read_pod_group(
-                new
-            ).min_member
+            gang = "{namespace}/{name}".format(**new["metadata"])
+            self.gangs[gang] = read_pod_group(new).min_member
 
     def _nudge(self) -> None:
         if self.pending or self.daemons:

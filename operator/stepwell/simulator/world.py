@@ -25,9 +25,16 @@ from stepwell.simulator.workloads import SimWorkloads
 
 # A simulation starts with no node, pod or volume, whatever the files hold.
 _LOADED = (
-    *(Kind.NODE_GROUP, Kind.NODE_BUDGET, Kind.NAMESPACE, Kind.PRIORITY_CLASS, Kind.RUNTIME_CLASS),
-    *(Kind.DAEMON_SET, Kind.DISRUPTION_BUDGET, Kind.LIMIT_RANGE),
-    *(Kind.POD_GROUP, Kind.VOLCANO_POD_GROUP),
+    Kind.NODE_GROUP,
+    Kind.NODE_BUDGET,
+    Kind.NAMESPACE,
+    Kind.PRIORITY_CLASS,
+    Kind.RUNTIME_CLASS,
+    Kind.DAEMON_SET,
+    Kind.DISRUPTION_BUDGET,
+    Kind.LIMIT_RANGE,
+    Kind.POD_GROUP,
+    Kind.VOLCANO_POD_GROUP,
 )
 
 

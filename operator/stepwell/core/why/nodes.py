@@ -43,6 +43,7 @@ def judge_every_node(snapshot: Snapshot, memory: Memory, now: float) -> Plan:
     if plan.purchases and not plan.kept:  # a pass that buys for pods judges no node
         snapshot = without_the_pods_that_buy(snapshot, plan)
         plan, after = decide(snapshot, memory, now)
+    # In a large cluster a pass examines part of the nodes, and its cursor says where to go on.
     verdicts, cursor = {kept.node: kept for kept in plan.kept}, 0
     while after.search.cursor > cursor:
         cursor = after.search.cursor

@@ -35,7 +35,8 @@ class Findings(NamedTuple):
         figures = self.assessed.assessment
         now, saving = figures.now.hourly_cost * HOURS_A_MONTH, figures.monthly_saving
         nodes, unpriced = figures.now.nodes, len(self.unpriced)
-        scope = f", on the {nodes} of {nodes + unpriced} nodes that have a price" * bool(unpriced)
+        priced = f", on the {nodes} of {nodes + unpriced} nodes that have a price"
+        scope = priced if unpriced else ""
         if round(saving) == 0:
             return f"Stepwell would leave the bill at {whole(now)} USD a month{scope}"
         if saving < 0:

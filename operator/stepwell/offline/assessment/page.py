@@ -10,8 +10,9 @@ from stepwell.offline.assessment.findings import Findings
 from stepwell.pages.colours import group_colours
 from stepwell.pages.templates import fill_page
 
-# In CSS pixels: of all the dearer fleet's squares together, and of the sides of one.
-_AREA, _SHORTEST, _LONGEST = 60_000, 3, 96
+# In CSS pixels.
+_AREA = 60_000  # of all the dearer fleet's squares together
+_SHORTEST, _LONGEST = 3, 96  # of one square's side
 
 
 class Square(NamedTuple):

@@ -1,1 +1,1 @@
-"""Turn other autoscalers' settings into NodeGroups."""
+"""Turn a cluster's Nodes, or another tool's settings, into NodeGroups."""

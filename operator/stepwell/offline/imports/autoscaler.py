@@ -46,7 +46,7 @@ def find_autoscaler(manifests: Iterable[Manifest], where: str) -> CommandLine:
 
 
 def config_map_names(line: CommandLine) -> tuple[str, str]:
-    """Those of the priorities and of the status."""
+    """The names of the ConfigMap of priorities, and of that of the status."""
     return maps.PRIORITIES, line.last("status-config-map-name") or maps.STATUS
 
 

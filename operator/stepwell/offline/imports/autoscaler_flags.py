@@ -152,7 +152,7 @@ def group_settings(flags: CommandLine) -> dict[str, Any]:
 
 
 def _unready_time(flags: CommandLine) -> str | None:
-    """A Cluster Autoscaler that removes no node, or no unready one, is not made to."""
+    """If Cluster Autoscaler removed no unready node, Stepwell is set to repair none."""
     duration = _duration(flags, "scale-down-unready-time")
     if _is_off(flags, "scale-down-unready-enabled") or _is_off(flags, "scale-down-enabled"):
         return "Never"

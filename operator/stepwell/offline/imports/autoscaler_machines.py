@@ -48,7 +48,7 @@ def _named_after(node: Node, drafts: Sequence[Draft]) -> str | None:
 
 
 def _from_nodes(draft: Draft, nodes: Sequence[Node]) -> bool:
-    """Under the status, so that the cloud's own word still wins."""
+    """Whether the nodes describe the group. Their machines go in the status, so the cloud wins."""
     status = {
         "instanceTypes": sorted(set(map(cloud_labels.instance_type, nodes))),
         "zones": sorted(set(map(cloud_labels.zone, nodes))),

@@ -54,7 +54,7 @@ def _parse(config_map: Manifest, key: str, shape: Any) -> Any:
 def status_groups(config_map: Manifest) -> list[AutoscalerGroup]:
     text = _text(config_map, "status")
     if text.lstrip().startswith("Cluster-autoscaler status"):
-        # Before version 1.30 the status was prose.
+        # Cluster Autoscaler before 1.30 writes its status as prose.
         rows = re.findall(
             r"^ *Name: +(.+)\n.*\(minSize=([0-9]{1,9}), maxSize=([0-9]{1,9})\)", text, re.MULTILINE
         )

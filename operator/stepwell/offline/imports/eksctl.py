@@ -48,11 +48,8 @@ def import_eksctl(path: str) -> Imported:
 
 
 def _draft(name: str, entry: Entry, config: ClusterConfig, *, is_managed: bool) -> Draft:
-    cluster, region, capacity_type = (
-        config.metadata.name,
-        config.metadata.region,
-        _capacity_type(entry),
-    )
+    cluster, region = config.metadata.name, config.metadata.region
+    capacity_type = _capacity_type(entry)
     own_labels = {EKSCTL_CLUSTER: cluster, EKSCTL_GROUP: entry.name}
     managed = {"eksNodeGroup": {"cluster": cluster, "name": entry.name}}
     types, zones = _types(entry), _zones(entry, config)
@@ -83,8 +80,12 @@ def _capacity_type(entry: Entry) -> CapacityType:
 def _sizes(entry: Entry) -> dict[str, int]:
     desired, least, most = entry.desired_capacity, entry.min_size, entry.max_size
     if least is None:
-        least = desired if desired is not None else _SIZE if most is None else min(_SIZE, most)
-    return {"minNodes": least, "maxNodes": max(least, desired or 0) if most is None else most}
+        least = desired
+    if least is None:
+        least = _SIZE if most is None else min(_SIZE, most)
+    if most is None:
+        most = max(least, desired or 0)
+    return {"minNodes": least, "maxNodes": most}
 
 
 def _types(entry: Entry) -> list[str]:
@@ -144,11 +145,10 @@ def _remarks(entry: Entry, draft: Draft) -> Iterator[str]:
         yield "it has a fixed size; to scale it, widen its limits in AWS and in the NodeGroup"
     mix = entry.instances_distribution
     is_spot = draft.spec["capacityType"] == CapacityType.SPOT.value
-    if (
-        is_spot
-        and mix
-        and (mix.on_demand_base_capacity or mix.on_demand_percentage_above_base_capacity)
-    ):
+    has_on_demand = mix and (
+        mix.on_demand_base_capacity or mix.on_demand_percentage_above_base_capacity
+    )
+    if is_spot and has_on_demand:
         yield "it mixes spot and on-demand machines, and offline all are priced as spot"
     if entry.kubelet_extra_config:
         yield "kubeletExtraConfig may change what a node offers; if so, set node.allocatable"

@@ -167,12 +167,13 @@ def _draft(name: str, nodes: Sequence[Node], zones: list[str], maximum: int) -> 
     is_accelerator = any(has_accelerator(node.allocatable) for node in nodes)
     draft = Draft(name, {"priority": rank(capacity_type, is_accelerator=is_accelerator)})
     draft.placeholders["spec.maxNodes"] = "Nodes do not show a group's limits; set minNodes too"
+    on_its_cloud = _on_gcp if _cloud_of(nodes[0]) == "gcp" else _on_aws
     draft.spec |= given(
         capacityType=capacity_type.value,
         maxNodes=maximum,
         instanceTypes=sorted(set(map(shown.instance_type, nodes))),
         zones=zones,
-        **(_on_gcp if _cloud_of(nodes[0]) == "gcp" else _on_aws)(draft, nodes[0]),
+        **on_its_cloud(draft, nodes[0]),
         node=node_settings(nodes),
     )
     return draft
@@ -185,7 +186,7 @@ def node_settings(nodes: Sequence[Node]) -> dict[str, Any]:
 
 
 def _labels(nodes: Sequence[Node]) -> dict[str, str]:
-    """With those of Karpenter's and eksctl's that pods select on, which nothing else foretells."""
+    """The user's labels that all the nodes share, and Karpenter's and eksctl's that pods select."""
     shared = set(nodes[0].labels.items()).intersection(*(node.labels.items() for node in nodes))
     return {
         key: value
