@@ -28,7 +28,8 @@ from stepwell.core.state.group_state import GroupState
 from stepwell.core.translation import translated
 from stepwell_providers.values import CapacityType
 
-_SETTLING = 0.6  # about this share of the work. Pricing the blockers is the rest
+# Settling the fleet is about this share of the work. Pricing the blockers is the rest.
+_SETTLING = 0.6
 
 
 def assess(

@@ -1,4 +1,4 @@
-"""What a fleet costs: node by node, group by group, and namespace by namespace."""
+"""What a fleet costs: node by node, in all, and namespace by namespace."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

@@ -58,7 +58,7 @@ class Assessment(Struct, frozen=True, rename="camel"):
     groups: list[GroupBills]
     blockers: list[PricedBlocker]  # the dearest first
     blockers_monthly_cost: float  # what lifting them all would save
-    namespaces: list[NamespaceCost]  # likewise
+    namespaces: list[NamespaceCost]  # today's bill, the dearest first
     idle_monthly_cost: float  # the rest of today's bill
 
 

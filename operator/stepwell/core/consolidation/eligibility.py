@@ -16,7 +16,7 @@ class Eligible:
     empty: list[Candidate] = field(default_factory=list)
     busy: list[Candidate] = field(default_factory=list)
     with_jobs: list[Candidate] = field(default_factory=list)  # only their Jobs keep them
-    kept: dict[str, Blocker] = field(default_factory=dict)  # all but the first two kinds, by name
+    kept: dict[str, Blocker] = field(default_factory=dict)  # by name: all but `empty` and `busy`
 
 
 def sort_out(in_service: Iterable[Candidate], fleet: Fleet, limits: Limits) -> Eligible:

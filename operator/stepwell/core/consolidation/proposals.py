@@ -1,4 +1,4 @@
-"""A way to make the fleet cheaper, as a value: what goes, what comes, and what that is worth."""
+"""Proposals, which say what goes and what comes, and how each is priced and ranked."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -38,7 +38,7 @@ class Proposal(NamedTuple):
     coming: Sequence[Offering]  # none for a removal
     saving: float  # in USD an hour
     merit: float  # the waste that it removes for each eviction
-    wait: float  # until the saving has earned that price
+    wait: float  # in seconds, for the saving to earn the price of its evictions
     earned_at: float
     fillings: Sequence[Filling] = ()  # the solver's, for the new nodes
 
@@ -77,13 +77,13 @@ class Proposal(NamedTuple):
 
 
 class _Account(NamedTuple):
-    """One busy node, in USD an hour or, for evictions, in USD."""
+    """What one busy node costs, and what emptying it would."""
 
-    price: float
-    waste: float
-    evictions: float  # a dear pod counts as several
-    to_evict: float
-    to_move_back: float
+    price: float  # in USD an hour
+    waste: float  # in USD an hour
+    evictions: float  # how many, with a dear pod counting as several
+    to_evict: float  # in USD, for a move within its tier
+    to_move_back: float  # in USD, for a move to a higher tier
 
 
 class Appraiser:

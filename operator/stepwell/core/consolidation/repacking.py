@@ -21,7 +21,7 @@ from stepwell.core.scheduling.demand import classes, count_unplaced
 from stepwell.core.scheduling.ledger import Ledger, nowhere
 from stepwell_providers.values import ATTACHMENTS
 
-# Pods and nodes elsewhere can change an answer too.
+# A quote is dropped within this time, since pods and nodes elsewhere can change it too.
 _ASKED_AGAIN_AFTER = 6 * 3600
 # A trade of this many pods uses up as much of a pass's effort as one more trade.
 _PODS_TO_A_TRADE = 10

@@ -155,7 +155,7 @@ class Consolidation:
                 status.mark(finishing=info in finishing)
 
     def _would_go_but_for_its_jobs(self, candidate: Candidate) -> bool:
-        """In doubt, the mark stands."""
+        """A node that this pass cannot judge keeps its `finishing` mark, or its lack of one."""
         is_marked = candidate.status.marks.finishing
         if not candidate.node.workloads:
             return not candidate.info.planned_pods  # its last Job is on its way out

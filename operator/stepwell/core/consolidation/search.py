@@ -20,9 +20,10 @@ from stepwell.core.provisioning.valuation import Pool, Valuation
 from stepwell.core.scheduling.ledger import Ledger
 from stepwell.core.state.fleet import Fleet
 
-# How many of a pool's most wasteful nodes are repacked together. The larger sets get the solver's
-# best, which is dear. So nearly all of those nodes must have been still, for so many times `after`.
+# How many of a pool's most wasteful nodes are repacked together.
 _QUICK_SETS, _THOROUGH_SETS = (2, 3, 4), (6, 10, 16)
+# A thorough packing is dear, so this share of the pool's wasteful nodes must first have been still
+# for this many times `scaleDown.after`.
 _NEARLY_ALL, _STILL_FOR = 0.8, 12
 _MOST_PODS_IN_A_SET = 100
 # A large enough set always has some saving, which is not worth evicting well-packed pods for.
@@ -61,6 +62,7 @@ class Methods:
     def again(
         self, standing: Iterable[Standing], candidates: Iterable[Candidate]
     ) -> list[Proposal]:
+        """The trades whose nodes an earlier search marked, as far as they can still be made."""
         named = {each.node.name: each for each in candidates}
         proposals = []
         for going, names, fillings in standing:

@@ -29,6 +29,8 @@ _MOST_IN_A_STATUS = 1000
 
 
 class Availability:
+    """Making one brings the evictions in each group's memory up to date."""
+
     def __init__(self, snapshot: Snapshot, fleet: Fleet) -> None:
         self._snapshot = snapshot
         self._fleet = fleet

@@ -31,7 +31,7 @@ from stepwell.core.state.orders import CLOCK_SKEW
 
 # A warned machine is terminated this long before the cloud would, so that it is not replaced.
 LAST_CALL = 10
-_AFTER_LOSING_ROOM = 60
+_AFTER_LOSING_ROOM = 60  # the cool-down of a trade whose pods no longer fit
 # A dead node's evictions only let successors start sooner, so none is waited for beyond this.
 _DEAD_NODE_PATIENCE = 10
 # Each try at a surge may buy a node, so each failure doubles the wait for the next.

@@ -1,7 +1,7 @@
 """The phases of a drain, and the only code that moves a node from one to the next.
 
     (none)    In service.
-    WAITING   Untouched, until the nodes that will take its pods are ready and it is its turn.
+    WAITING   Still serving, until the nodes that will take its pods are ready and it is its turn.
     QUIET     Tainted and out of load balancers. A binding that was in flight lands meanwhile.
     EVICTING  Pods go through the Eviction API, each in its workload's turn. When none is left the
               machine is terminated, once its volumes have detached and a live read agrees.

@@ -26,7 +26,7 @@ from stepwell.core.state.machines import MachineStatus, Stage
 
 # Removals stop while at least this many nodes, and this share of them, are unready.
 BRAKE_NODES, BRAKE_SHARE = 2, 0.3
-# No busy node is repaired while as many, and more than this share of its group, are unhealthy.
+# Repairs of busy nodes stop while BRAKE_NODES of a group, and more than this share, are unhealthy.
 _UNHEALTHY_SHARE = 0.2
 
 

@@ -1,4 +1,4 @@
-"""Whether some nodes' pods fit on the other nodes."""
+"""Where a running pod may be moved to, and the planning of some nodes' pods on the others."""
 
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from functools import partial

@@ -60,7 +60,7 @@ class Surges:
         return pod.surge is not None and pod.ready and not self.why_it_cannot(pod)
 
     def blocker(self, pod: Pod) -> Blocker | None:
-        """Nothing would tell its successor from another replica that turned Ready."""
+        """While its Deployment is short, a replica that recovers would pass for a successor."""
         is_short = not (self.is_whole(pod) or pod.workload in self._under_way)
         return blockers.SurgeNeedsWholeWorkload(pod) if is_short else None
 

@@ -1,4 +1,4 @@
-"""What a trade must save, and one that is under way."""
+"""What a trade's new nodes may cost, and `OpenTrade`, a trade that is under way."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -47,9 +47,9 @@ def _is_at_any_price(candidate: Candidate, destination: Destination) -> bool:
 class OpenTrade:
     record: Trade
     members: list[tuple[Candidate, Drain]]  # the nodes that have yet to go, in their order
-    begun: bool
-    nodes: list[NodeInfo] = field(default_factory=list)  # those that have come for it, or will
-    held: dict[NodeInfo, Filling] = field(default_factory=dict)  # all of those, or none
+    begun: bool  # it has evicted a pod
+    nodes: list[NodeInfo] = field(default_factory=list)  # the new ones, come or coming
+    held: dict[NodeInfo, Filling] = field(default_factory=dict)  # all the new nodes, or none
     is_judged: bool = False  # in this pass
     is_called_off: bool = False
 
@@ -93,7 +93,10 @@ class OpenTrade:
         return blockers.PodNoLongerFits(stranded) if stranded and not is_dead else None
 
     def call_off(self, cause: Blocker) -> None:
-        """Any other cause names a fact that has changed, so the trade may come up again."""
+        """A trade that did not fit or pay is remembered, and not begun again on the same facts.
+
+        Any other cause names a fact that has changed, so that trade may come up again.
+        """
         self.is_called_off = True
         if isinstance(cause, blockers.PodNoLongerFits | blockers.TradeNoLongerPays):
             for each, _ in self.members:

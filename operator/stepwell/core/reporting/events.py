@@ -1,4 +1,4 @@
-"""Every Event that Stepwell posts.
+"""Every Event that Stepwell posts, but a ProvisioningRequest's, which `capacity_requests` words.
 
 An Event about a decision goes into the plan, from `of_pass`. An Event about a write is posted by
 the controller, once that write has succeeded. `Event.topic` keeps either from being repeated.
@@ -19,7 +19,7 @@ from stepwell.core.scheduling.demand import Demand
 from stepwell.core.state.fleet import Fleet
 from stepwell.core.state.group_state import GroupState
 
-# Of each class. A thousand copies of one Event help nobody, and load the API server.
+# How many pods of one class get an Event. A thousand copies would only load the API server.
 PODS_TOLD = 20
 
 # About decisions.

@@ -1,4 +1,4 @@
-"""Money spent on nothing."""
+"""Money spent on nothing: unrequested room, machines that never joined, and unused volumes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""The purchases, the removals, and each group's and NodeBudget's figures, as the user sees them."""
+"""A plan's purchases, removals and kept nodes, and each group's and NodeBudget's figures."""
 
 import math
 from collections import Counter
