@@ -49,7 +49,7 @@ class Committer:
             return False
         is_near = self._appraiser.is_near(proposal)
         is_waiting = is_near and proposal.is_marked
-        is_due = is_waiting and self._appraiser.wait_until(self._due_at(proposal))
+        is_due = is_waiting and self._appraiser.is_wait_over(self._due_at(proposal))
         # The cautious check costs four times as much, so it is made as the wait begins and ends.
         cautious = is_near and (is_due or not proposal.is_marked)
         new = self._choose(proposal, is_near=is_near, is_due=is_due, cautious=cautious)
@@ -74,7 +74,7 @@ class Committer:
 
     def give_back_empty(self, candidate: Candidate) -> None:
         candidate.mark_unneeded(self._fleet.now)
-        if self._appraiser.wait_until(candidate.due_at):
+        if self._appraiser.is_wait_over(candidate.due_at):
             self._begin_removal(candidate, DisruptionReason.EMPTY)
         else:
             self.kept[candidate.node.name] = blockers.Unneeded(candidate.due_at - self._fleet.now)
@@ -139,7 +139,7 @@ class Committer:
             else:
                 each.unmark()
         due_at = self._due_at(proposal)
-        if not self._appraiser.wait_until(due_at):
+        if not self._appraiser.is_wait_over(due_at):
             waiting = blockers.ReplacedSoon if proposal.coming else blockers.Unneeded
             return waiting(due_at - now)
         turns = limits.trades_allowed if proposal.coming else limits.drains_allowed

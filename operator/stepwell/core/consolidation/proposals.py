@@ -146,8 +146,8 @@ class Appraiser:
         """Whether its saving has so nearly earned its evictions that its nodes may be marked."""
         return self._has_come(proposal.markable_at)
 
-    def wait_until(self, time: float) -> bool:
-        """Returns whether the wait is over. If it is not, a search is asked for at its end."""
+    def is_wait_over(self, time: float) -> bool:
+        """Whether `time` has come. If it has not, this asks for a search when it does."""
         self._fleet.timers.consolidate_at(time)
         return self._has_come(time)
 

@@ -91,7 +91,7 @@ class Methods:
         )
         if settings.move_back == "Never" or not has_better:
             return False
-        return self._appraiser.wait_until(node.created + settings.move_back_after)
+        return self._appraiser.is_wait_over(node.created + settings.move_back_after)
 
     @cached_property
     def _highest_tier(self) -> int:
@@ -154,7 +154,7 @@ class Methods:
 
     def _has_long_been_still(self, candidate: Candidate) -> bool:
         wait = _STILL_FOR * candidate.state.group.scale_down.after
-        return self._appraiser.wait_until(self._appraiser.still_since(candidate) + wait)
+        return self._appraiser.is_wait_over(self._appraiser.still_since(candidate) + wait)
 
     def _is_worth_a_quote(self, moves: Sequence[Move]) -> bool:
         """For a trade within a tier, which saves no more than its nodes waste.
@@ -165,7 +165,7 @@ class Methods:
         waste = sum(self._appraiser.waste(move.candidate) for move in moves)
         if waste < LEAST_SAVING * sum(move.candidate.worth for move in moves) - 1e-9:
             return False
-        is_ripe = self._appraiser.wait_until(self._appraiser.markable_at(moves, waste))
+        is_ripe = self._appraiser.is_wait_over(self._appraiser.markable_at(moves, waste))
         return is_ripe or self._is_first_look
 
 
