@@ -173,6 +173,27 @@ def test_a_move_to_spot_is_pointed_out(assess):
     assert any("spot is an estimate" in each for each in found["assumptions"])
 
 
+def test_the_saving_without_spot_keeps_off_it_a_pod_that_selects_either_kind(assess):
+    either = {
+        "key": "stepwell.dev/capacity-type",
+        "operator": "In",
+        "values": ["spot", "on-demand"],
+    }
+    affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [either]}]}}}
+    spot = worker("s", "spot", labels={"eks.amazonaws.com/capacityType": "SPOT"})
+    pods = running("p", "a", "1500m", affinity=affinity), running("q", "s", "1500m")
+    found = assess(worker("a"), spot, *pods)
+    assert (found["after"]["podsMovedToSpot"], found["monthlySavingWithoutSpot"]) == (1, 0)
+
+
+def test_an_on_demand_node_in_a_spot_group_is_not_taken_for_spot(assess):
+    kind = "stepwell.dev/capacity-type"
+    nodes = worker("a", labels={kind: "on-demand"}), worker("s", labels={kind: "spot"})
+    pods = running("p", "a"), running("q", "s", metadata=OPT_OUT)
+    found = assess(*nodes, *pods, group("mine", aws=ADOPTED))
+    assert (found["after"]["podsMovedToSpot"], found["monthlySavingWithoutSpot"]) == (1, 0)
+
+
 @pytest.mark.parametrize(
     ("objects", "lack"), [([running("p", "a")], "no Node"), ([worker("a")], "no pod")]
 )

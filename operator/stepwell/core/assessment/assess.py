@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from stepwell.core.assessment import bills
 from stepwell.core.assessment.obstructions import Lift, find_obstructions
-from stepwell.core.assessment.staying import on_their_architecture, requiring
+from stepwell.core.assessment.staying import off_spot, on_their_architecture
 from stepwell.core.assessment.values import (
     After,
     Assessed,
@@ -18,15 +18,13 @@ from stepwell.core.assessment.values import (
     Total,
 )
 from stepwell.core.model.memory import Memory
-from stepwell.core.model.node_settings import capacity_label
 from stepwell.core.model.pending import why_not_demand
-from stepwell.core.model.selectors import ARCH, Requirement
+from stepwell.core.model.selectors import ARCH
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.settling.rounds import Settled, settle, without_pace
 from stepwell.core.state.fleet import Fleet
 from stepwell.core.state.group_state import GroupState
 from stepwell.core.translation import translated
-from stepwell_providers.values import CapacityType
 
 # Settling the fleet is about this share of the work. Pricing the blockers is the rest.
 _SETTLING = 0.6
@@ -50,7 +48,7 @@ def assess(
     to_spot = max(0, bills.pods_on_spot(after) - bills.pods_on_spot(before))
     without_spot = saving
     if to_spot:
-        bill_off_spot = _bill_at_rest(_off_spot(snapshot, today), memory, now)
+        bill_off_spot = _bill_at_rest(off_spot(snapshot, today), memory, now)
         without_spot = bills.monthly(total_now.hourly_cost - bill_off_spot)
     assessment = Assessment(
         now=total_now,
@@ -70,14 +68,6 @@ def assess(
 def _bill_at_rest(snapshot: Snapshot, memory: Memory, now: float) -> float:
     rested = settle(snapshot, memory, now)
     return bills.bill_of(bills.node_costs(Fleet(rested.snapshot, rested.memory, now))).hourly_cost
-
-
-def _off_spot(snapshot: Snapshot, fleet: Fleet) -> Snapshot:
-    """No pod that is not on a spot machine may move to one."""
-    [(key, spot)] = capacity_label(CapacityType.SPOT).items()
-    others = {name for name, (_, status) in fleet.managed.items() if status.labels.get(key) != spot}
-    not_spot = Requirement(key, "NotIn", (spot,))
-    return requiring(snapshot, lambda node: not_spot if node.name in others else None)
 
 
 def _total(costs: list[NodeCost], snapshot: Snapshot) -> Total:

@@ -8,6 +8,7 @@ from stepwell.core.model.node_settings import capacity_type_of
 from stepwell.core.model.nodes import Node
 from stepwell.core.reporting.idle import HOURS_A_MONTH, idle_share, room_for_workloads, share_taken
 from stepwell.core.state.fleet import Fleet
+from stepwell.core.state.group_state import GroupState
 from stepwell_providers.values import CapacityType
 
 
@@ -15,8 +16,8 @@ def node_costs(fleet: Fleet) -> list[NodeCost]:
     """Down the ladder, and the fullest of each group first."""
     order = list(fleet.groups)
     costs = (
-        NodeCost(group, price, idle_share(node), _is_spot(node, fleet, group), len(node.workloads))
-        for group, node, price in _priced(fleet)
+        NodeCost(state.name, price, idle_share(node), is_spot(node, state), len(node.workloads))
+        for state, node, price in _priced(fleet)
     )
     return sorted(costs, key=lambda each: (order.index(each.group), each.idle_share))
 
@@ -47,13 +48,14 @@ def monthly(hourly: float) -> float:
     return round(hourly * HOURS_A_MONTH, 2) + 0.0  # never a negative zero
 
 
-def _priced(fleet: Fleet) -> Iterator[tuple[str, Node, float]]:
+def _priced(fleet: Fleet) -> Iterator[tuple[GroupState, Node, float]]:
     for state, status in fleet.managed.values():
         if status.node and status.price is not None:
-            yield state.name, status.node, status.price
+            yield state, status.node, status.price
 
 
-def _is_spot(node: Node, fleet: Fleet, group: str) -> bool:
-    description = fleet.groups[group].memory.description
+def is_spot(node: Node, state: GroupState) -> bool:
+    """A spot group may have on-demand machines, so the node's own label comes first."""
+    description = state.memory.description
     declared = description.capacity_type if description else None
     return (capacity_type_of(node.labels) or declared) is CapacityType.SPOT

@@ -4,37 +4,53 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from stepwell.core.assessment.bills import is_spot
+from stepwell.core.model.node_settings import capacity_label
 from stepwell.core.model.nodes import Node
 from stepwell.core.model.pods import Pod, Shape
 from stepwell.core.model.selectors import ARCH, Requirement
 from stepwell.core.model.snapshot import Snapshot
+from stepwell.core.state.fleet import Fleet
+from stepwell_providers.values import CapacityType
 
 
 def on_their_architecture(snapshot: Snapshot) -> Snapshot:
     """Nothing shows whether an image runs on another, unless its pod names some."""
 
-    def same(node: Node) -> Requirement | None:
-        return Requirement(ARCH, "In", (node.labels[ARCH],)) if ARCH in node.labels else None
+    def same(pod: Pod, node: Node) -> Requirement | None:
+        named = (each.key for terms in pod.shape.placement.nodes for term in terms for each in term)
+        if ARCH not in node.labels or ARCH in named:
+            return None
+        return Requirement(ARCH, "In", (node.labels[ARCH],))
 
-    return requiring(snapshot, same)
+    return _requiring(snapshot, same)
 
 
-def requiring(snapshot: Snapshot, of: Callable[[Node], Requirement | None]) -> Snapshot:
-    """Adds each node's requirement to its pods, but for those that select on that label."""
+def off_spot(snapshot: Snapshot, fleet: Fleet) -> Snapshot:
+    """No pod that is not on a spot machine may move to one."""
+    [(key, spot)] = capacity_label(CapacityType.SPOT).items()
+    not_spot = Requirement(key, "NotIn", (spot,))
+    others = {
+        name
+        for name, (state, status) in fleet.managed.items()
+        if status.node and not is_spot(status.node, state)
+    }
+    return _requiring(snapshot, lambda _, node: not_spot if node.name in others else None)
+
+
+def _requiring(snapshot: Snapshot, of: Callable[[Pod, Node], Requirement | None]) -> Snapshot:
+    """Adds its requirement, if it has one, to each workload's pod."""
     shapes: dict[tuple[str, Requirement], Shape] = {}
 
-    def with_it(pod: Pod, requirement: Requirement) -> Pod:
-        shape, placement = pod.shape, pod.shape.placement
-        named = (each.key for terms in placement.nodes for term in terms for each in term)
-        if not pod.is_workload or requirement.key in named:
+    def with_it(pod: Pod, node: Node) -> Pod:
+        if not pod.is_workload or (requirement := of(pod, node)) is None:
             return pod
-        if (shape.key, requirement) not in shapes:
-            shapes[shape.key, requirement] = shape.requiring(requirement)
-        return replace(pod, shape=shapes[shape.key, requirement])
+        key = pod.shape.key, requirement
+        if key not in shapes:
+            shapes[key] = pod.shape.requiring(requirement)
+        return replace(pod, shape=shapes[key])
 
     def changed(node: Node) -> Node:
-        if (requirement := of(node)) is None:
-            return node
-        return replace(node, pods=tuple(with_it(pod, requirement) for pod in node.pods))
+        return replace(node, pods=tuple(with_it(pod, node) for pod in node.pods))
 
     return replace(snapshot, nodes=tuple(map(changed, snapshot.nodes)))
