@@ -11,7 +11,7 @@ from stepwell_providers.aws.gaps import Gaps
 from stepwell_providers.aws.instances import Instances
 from stepwell_providers.aws.names import provider_id
 from stepwell_providers.aws.rolls import Rolls
-from stepwell_providers.contract import RetryLater
+from stepwell_providers.contract import RetryLater, TellUser
 from stepwell_providers.values import CapacityType, Failure, Machine, Observation
 
 _RECENT = timedelta(minutes=15)
@@ -31,7 +31,10 @@ class Observer:
         self._last_failures: dict[str, tuple[Failure, ...]] = {}
 
     def needs_calls(self, asg: Asg) -> bool:
-        return asg.config["DesiredCapacity"] > len(asg.live) or self._rolls.gives_cause(asg)
+        try:
+            return asg.desired > len(asg.live) or self._rolls.gives_cause(asg)
+        except TellUser:  # its size cannot be counted, which `observe` reports of it alone
+            return False
 
     def observe(self, asg: Asg, *, reserved: bool) -> Observation:
         """EC2 shows a machine under a billing reservation as on-demand, hence `reserved`."""

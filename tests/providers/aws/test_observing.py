@@ -1,7 +1,7 @@
 import pytest
 
 from stepwell_lab.aws.market import Refusal
-from stepwell_providers.values import FailureCause
+from stepwell_providers.values import FailureCause, Observation
 
 A, B, C = ZONES = "us-east-1a", "us-east-1b", "us-east-1c"
 
@@ -94,3 +94,11 @@ def test_each_machine_has_its_own_type(account):
 @pytest.mark.parametrize("eks", [False, True])
 def test_a_group_says_whether_aws_replaces_its_machines_at_risk(account, eks):
     assert account.observe(account.adopt(spot=True, eks=eks)).rebalances is eks
+
+
+def test_a_group_whose_size_cannot_be_counted_spoils_no_others_reading(account):
+    account.spec("mixed", other_types=["m5.xlarge"], weights=[1, 2])
+    mixed, web = "aws/us-east-1/mixed", account.adopt()
+    answers = account.provider.observe([mixed, web])
+    assert "unequal weights" in str(answers[mixed])
+    assert isinstance(answers[web], Observation)
