@@ -15,7 +15,7 @@ from stepwell.core.model.nodes import Node
 from stepwell.core.model.plan import DeletionCost, Detach, Event, Evict, NodeChange, Plan, Publish
 from stepwell.core.model.pods import Pod
 from stepwell.core.reporting import events
-from stepwell.kube.errors import ApiError, BudgetExhausted, Conflict, NotFound, Refused
+from stepwell.kube.errors import ApiError, BudgetExhausted, Conflict, NotFound, NotLeader, Refused
 from stepwell.kube.reattach import reattach
 from stepwell.manifests import patches, surge
 from stepwell.manifests.kinds import Kind
@@ -107,7 +107,7 @@ class KubeWrites:
     def _attempt(self, write: _Write) -> None:
         try:
             write.send()
-        except ApiError as error:
+        except (ApiError, NotLeader) as error:  # a lapsed Lease may yet be renewed
             self._failed.add(write.key)
             if isinstance(error, Conflict):
                 return

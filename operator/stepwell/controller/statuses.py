@@ -12,7 +12,7 @@ import structlog
 from stepwell.controller.context import Context
 from stepwell.core.model.memory import GroupMemory, Memory
 from stepwell.core.model.plan import GroupReport, Plan
-from stepwell.kube.errors import ApiError, Conflict, NotFound, Refused
+from stepwell.kube.errors import ApiError, Conflict, NotFound, NotLeader, Refused
 from stepwell.manifests.groups import FINALIZER, BudgetObject, GroupObject
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.patches import finalizer_patch, status_patch
@@ -126,7 +126,7 @@ class Statuses:
             with suppress(ApiError):
                 context.inventory.put(kind, context.kube.get(kind, name))
                 context.changed()
-        except ApiError as error:
+        except (ApiError, NotLeader) as error:  # a lapsed Lease may yet be renewed
             log.warning("could not write", kind=kind.kind, name=name, error=str(error))
             if isinstance(error, Refused):
                 wait = _RETRY_REFUSED
