@@ -6,12 +6,19 @@ ordered the nodes. A dry run and a command order none, so they set those pods as
 
 from msgspec.structs import replace
 
+from stepwell.core.model.pending import why_not_demand
 from stepwell.core.model.plan import Plan
 from stepwell.core.model.snapshot import Snapshot
 
 
 def without_the_pods_that_buy(snapshot: Snapshot, plan: Plan) -> Snapshot:
-    buying = {pod.uid for planned in plan.planned if not planned.node for pod in planned.pods}
+    """Those that the plan left unplaced go too, as they would buy in place of the others."""
+    nodes = {node.name for node in snapshot.nodes}
+    seated = {pod.uid for planned in plan.planned if planned.node for pod in planned.pods}
+    pending = tuple(
+        pod
+        for pod in snapshot.pending
+        if pod.uid in seated or why_not_demand(pod, pod.nominated_node in nodes)
+    )
     booked = tuple(each for each in snapshot.requests if "Provisioned" in each.true_since)
-    pending = tuple(pod for pod in snapshot.pending if pod.uid not in buying)
     return replace(snapshot, pending=pending, requests=booked)

@@ -34,13 +34,19 @@ def why_node(snapshot: Snapshot, memory: Memory, node: Node, now: float) -> Node
         reason = f"it goes once its replacement is ready ({drain.reason}){but}"
     if not reason and node.deleting:
         return NodeVerdict(node.name, "Removing", "is being deleted", group)
-    return NodeVerdict(node.name, "Kept", f"is kept: {reason or 'its group is unread'}", group)
+    return NodeVerdict(node.name, "Kept", f"is kept: {reason or _why_unjudged(plan)}", group)
+
+
+def _why_unjudged(plan: Plan) -> str:
+    if plan.displaced and plan.purchases and plan.puts_search_off:
+        return "nodes are being bought for the pods of one that must go, and savings wait for that"
+    return "its group is unread"
 
 
 def judge_every_node(snapshot: Snapshot, memory: Memory, now: float) -> Plan:
     """A plan with a verdict on every node, which a single pass may stop short of."""
     plan, after = decide(snapshot, memory, now)
-    if plan.purchases and not plan.kept:  # a pass that buys for pods judges no node
+    if plan.purchases and plan.puts_search_off:
         snapshot = without_the_pods_that_buy(snapshot, plan)
         plan, after = decide(snapshot, memory, now)
     # In a large cluster a pass examines part of the nodes, and its cursor says where to go on.
