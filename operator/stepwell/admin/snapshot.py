@@ -65,8 +65,9 @@ def objects(api: Client) -> Iterator[tuple[Kind, Raw]]:
         try:
             for page in api.pages(kind, _UNFINISHED if kind is Kind.POD else ""):
                 yield from ((kind, item) for item in page.items or ())
-        except NotFound:  # Stepwell's own CRDs too, before it is installed
-            continue
+        except NotFound:  # `idle` and `assess` also run before Stepwell's own CRDs are installed
+            if kind not in (*OPTIONAL, Kind.NODE_GROUP, Kind.NODE_BUDGET):
+                raise
         except Refused:  # a role for people seldom names a CRD that may not exist
             if kind not in (*OPTIONAL, Kind.POD_TEMPLATE):
                 raise
