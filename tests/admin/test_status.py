@@ -82,3 +82,19 @@ def test_a_note_is_said_once_with_all_the_groups_that_it_is_about(monkeypatch):
     page = CliRunner().invoke(app, ["status"], catch_exceptions=False).stdout
     assert [line[:4] for line in page.splitlines() if message in line] == ["a, b"]
     assert "Total: unknown" in page
+
+
+def test_a_back_off_hides_no_state_that_needs_someone(monkeypatch):
+    conditions = [
+        {"type": each, "status": "True", "reason": "Some", "message": ""}
+        for each in ("Ready", "BackedOff", "ReplacementBlocked", "Advice")
+    ]
+    stored = {"state": "BackedOff", "conditions": conditions}
+    group = {"metadata": {"name": "spot"}, "status": stored}
+    api = SimpleNamespace(
+        list=lambda kind, *_: [group] if kind is Kind.NODE_GROUP else [], names=lambda kind: {}
+    )
+    monkeypatch.setattr(status, "connect", lambda *_: nullcontext(api))
+    page = CliRunner().invoke(app, ["status"], catch_exceptions=False).stdout
+    row = next(line for line in page.splitlines() if line.startswith("spot"))
+    assert row.split()[1] == "BackedOff,ReplacementBlocked"

@@ -30,6 +30,8 @@ _REFRESH_SECONDS = 2
 _SILENT_AFTER = 30
 _COUNTS = ("ready", "upcoming", "draining", "unready", "minimum", "maximum")
 _TO_REPLACE = ("unhealthy", "expired", "drifted")
+# The conditions that BackedOff outranks in a NodeGroup's stored `state`.
+_BEHIND_A_BACKOFF = ("ReplacementBlocked", "TemplateMismatch", "Degraded")
 _GROUP_FIELDS = ("capacityType", "instanceTypes", "nodes", "price", "hourlyCost", "request")
 _BUDGET_FIELDS = ("groups", "hourlyCost", "maxHourlyCost", "resources", "waitingPods")
 # By the status of a ProvisioningRequest's condition `Provisioned`.
@@ -181,8 +183,16 @@ def _print(report: Json, now: float) -> None:
 
 def _row(group: Json) -> list[object]:
     counts = [(group["nodes"] or {}).get(name, "-") for name in _COUNTS]
-    described = [group["name"], group["state"], group["capacityType"] or "-", group["priority"]]
+    described = [group["name"], _state(group), group["capacityType"] or "-", group["priority"]]
     return [*described, *counts, dollars(group["hourlyCost"], 4)]
+
+
+def _state(group: Json) -> str:
+    """A back-off ends by itself, so it must not hide a condition that waits for the user."""
+    if group["state"] != "BackedOff":
+        return str(group["state"])
+    holding = {each["type"] for each in group["conditions"] if each["status"] == "True"}
+    return ",".join(["BackedOff", *(each for each in _BEHIND_A_BACKOFF if each in holding)])
 
 
 def _each_note_once(groups: list[Json], now: float) -> dict[str, list[str]]:
