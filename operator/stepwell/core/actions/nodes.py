@@ -131,9 +131,8 @@ def change_to(node: Node, marks: Marks, labels: Labels, unschedulable: bool) -> 
     taints, differing = _taints(node, marks), _differing_labels(node, labels)
     # What was there before us is not ours to take away: a kubelet's label, or a user's cordon.
     owned = tuple(sorted(k for k in labels if k in node.marks.labels or k not in node.labels))
-    users_cordon = node.cordoned and not node.marks.cordoned
-    marks = replace(marks, labels=owned, cordoned=unschedulable and not users_cordon)
-    cordoned = unschedulable or users_cordon
+    marks = replace(marks, labels=owned, cordoned=unschedulable and not node.has_users_cordon)
+    cordoned = unschedulable or node.has_users_cordon
     present = {taint for taint in node.taints if is_own_taint(taint)}
     if differing or (marks, cordoned, set(taints)) != (node.marks, node.cordoned, present):
         return NodeChange(node, marks, differing, taints, cordoned)

@@ -92,7 +92,7 @@ def _by_other_types(
     for name, amount in shown.items():
         # Small nodes say nothing of a type that is predicted to be larger than the rest.
         is_smallest = predicted.get(name) == description.allocatable.get(name)
-        if is_smallest and not r.has_accelerator({name: 1}):
+        if is_smallest and not r.is_accelerator(name):
             size[name] = min(amount, predicted.get(name, amount))
     # A pod limit that is predicted for all types alike is one setting of the whole group.
     if r.PODS in shown and len({each.get(r.PODS) for each in description.sizes.values()}) == 1:
@@ -130,7 +130,7 @@ def _least(nodes: Sequence[Node], predicted: Resources) -> dict[str, int]:
             shown[name].append(amount)
     least = {name: min(amounts) for name, amounts in shown.items()}
     # A device that has failed on one node says nothing about the next.
-    devices = (name for name in shown if r.has_accelerator({name: 1}))
+    devices = (name for name in shown if r.is_accelerator(name))
     return least | {name: max(*shown[name], predicted.get(name, 0)) for name in devices}
 
 

@@ -135,6 +135,10 @@ class Node(Struct, frozen=True, dict=True):
         return any(taint.key == DRAIN_TAINT for taint in self.taints)
 
     @property
+    def has_users_cordon(self) -> bool:
+        return self.cordoned and not self.marks.cordoned
+
+    @property
     def is_vacated(self) -> bool:
         # A dead kubelet never confirms that a pod has gone.
         return all(pod.daemon or (pod.terminating and not self.ready) for pod in self.pods)

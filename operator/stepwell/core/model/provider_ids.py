@@ -21,6 +21,10 @@ def zone_in(provider_id: str) -> str:
     return segments[-2] if len(segments) > 2 else ""
 
 
+def zone_of(node: Node) -> str:
+    return node.labels.get(ZONE) or zone_in(node.provider_id)
+
+
 def machine_name_of(node: Node) -> str:
     if not node.provider_id and any(taint.key == UNINITIALIZED for taint in node.taints):
         # Its provider ID is still to come. Until then, a GCE VM's Node has the VM's name.

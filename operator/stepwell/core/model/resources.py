@@ -53,11 +53,11 @@ def unstated(name: str) -> int:
 
 
 def has_accelerator(resources: Resources) -> bool:
-    return any(resources[name] for name in filter(_is_accelerator, resources))
+    return any(resources[name] for name in filter(is_accelerator, resources))
 
 
 @lru_cache(maxsize=1024)
-def _is_accelerator(name: str) -> bool:
+def is_accelerator(name: str) -> bool:
     return name.startswith(_ACCELERATORS)
 
 

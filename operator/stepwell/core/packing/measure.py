@@ -25,10 +25,13 @@ class Score(NamedTuple):
         return self.bins < other.bins
 
 
+def count_placed(patterns: Iterable[Pattern]) -> int:
+    return sum(p.copies * sum(p.items.values()) for p in patterns)
+
+
 def score(problem: Problem, patterns: Sequence[Pattern]) -> Score:
-    placed = sum(p.copies * sum(p.items.values()) for p in patterns)
     return Score(
-        sum(item.count for item in problem.items) - placed,
+        sum(item.count for item in problem.items) - count_placed(patterns),
         sum(p.copies * problem.bins[p.bin].price for p in patterns),
         sum(p.copies for p in patterns),
     )

@@ -10,7 +10,14 @@ from stepwell.core.packing.arrays import Arrays, Floats, Ints
 from stepwell.core.packing.exact import every_pattern, optimum
 from stepwell.core.packing.greedy import greedy
 from stepwell.core.packing.master import Master, Relaxation
-from stepwell.core.packing.measure import affordable, allowance, better, remainder, trim
+from stepwell.core.packing.measure import (
+    affordable,
+    allowance,
+    better,
+    count_placed,
+    remainder,
+    trim,
+)
 from stepwell.core.packing.pricing import propose
 from stepwell.core.packing.problem import Pattern, Problem
 
@@ -71,16 +78,18 @@ class _Generation:
         self.master.shed(keep=3 * len(self.problem.items))
         pool = list(self.master.patterns)
         best = better(self.problem, best, self._complete(_whole(root)))
-        yield Packing(best, is_close := self._within(CLOSE_ENOUGH, best, root))
+        is_close = self._is_close(best, root)
+        yield Packing(best, is_close)
         for attempt in range(DIVES):
             if is_close or (attempt and self._spent()):
                 break
             self.master.add(pool)
             best = better(self.problem, best, self._dive(varied=attempt > 0))
-            yield Packing(best, is_close := self._within(CLOSE_ENOUGH, best, root))
+            is_close = self._is_close(best, root)
+            yield Packing(best, is_close)
         if len(self.problem.items) <= FEW_SHAPES and not is_close:
             best, _ = _choose(self.problem, self.arrays, listed + pool + self.seen, best)
-            yield Packing(best, self._within(CLOSE_ENOUGH, best, root))
+            yield Packing(best, self._is_close(best, root))
 
     def _converge(self) -> Relaxation:
         relaxed = self.master.relax()
@@ -154,11 +163,13 @@ class _Generation:
         """A dive under way gets `grace`, as one cut short is seldom of use."""
         return self.rounds > ALL_ROUNDS * grace or self.master.work > ALL_WORK
 
-    def _within(self, gap: float, patterns: list[Pattern], root: Relaxation) -> bool:
-        placed = sum(p.copies * sum(p.items.values()) for p in patterns)
-        excused = ceil(root.left_out - 1e-6) + gap * min(placed, root.left_out)
+    def _is_close(self, patterns: list[Pattern], root: Relaxation) -> bool:
+        """Whether it leaves out hardly more than the relaxation does, and costs hardly more."""
+        placed = count_placed(patterns)
+        left_out = self.arrays.counts.sum() - placed
+        excused = ceil(root.left_out - 1e-6) + CLOSE_ENOUGH * min(placed, root.left_out)
         cost = sum(self.arrays.prices[p.bin] * p.copies for p in patterns)
-        return bool(self.arrays.counts.sum() - placed <= excused and cost <= root.cost * (1 + gap))
+        return bool(left_out <= excused and cost <= root.cost * (1 + CLOSE_ENOUGH))
 
 
 def _whole(relaxed: Relaxation) -> list[Pattern]:

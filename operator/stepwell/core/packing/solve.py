@@ -19,7 +19,7 @@ from stepwell.core.packing.arrays import Arrays
 from stepwell.core.packing.districts import repack
 from stepwell.core.packing.exact import optimum
 from stepwell.core.packing.greedy import greedy, pack
-from stepwell.core.packing.measure import TOLERANCE, better
+from stepwell.core.packing.measure import TOLERANCE, better, count_placed
 from stepwell.core.packing.problem import Pattern, Problem, Solution, SolverError
 
 # With more shapes than this, the relaxation cannot converge within its bounds on work.
@@ -71,7 +71,7 @@ def _search(problem: Problem) -> Solution:
 
 def _meets_bound(arrays: Arrays, patterns: list[Pattern]) -> bool:
     """Whether no packing could be cheaper or use fewer bins, even with items cut into pieces."""
-    if sum(p.copies * sum(p.items.values()) for p in patterns) < arrays.counts.sum():
+    if count_placed(patterns) < arrays.counts.sum():
         return False
     live = arrays.counts > 0
     counts, most, parts = arrays.counts[live], arrays.most[:, live], arrays.parts()[:, :, live]

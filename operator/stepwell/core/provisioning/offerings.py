@@ -26,7 +26,7 @@ from stepwell.core.state.backoffs import SLOW_TO_SHOW
 from stepwell.core.state.boots import owed_zones
 from stepwell.core.state.fleet import Fleet
 from stepwell.core.state.group_state import GroupState
-from stepwell.core.state.machines import MachineStatus, Stage
+from stepwell.core.state.machines import MachineStatus
 from stepwell.core.state.unaimed_zones import is_left_to_the_cloud
 from stepwell_providers.values import FailureCause
 
@@ -213,9 +213,7 @@ class Offerings:
 
     def _offering(self, state: GroupState, zone: str) -> Offering:
         now, info = self._fleet.now, self._builder.from_template(state, zone)
-        there = [
-            m for m in state.machines if m.machine.zone == zone and m.stage is not Stage.LEAVING
-        ]
+        there = [status for status in state.live_machines if status.machine.zone == zone]
         failure = _last_failure(state, zone, now)
         slow_zones = [b.zone for b in state.memory.backoffs if b.cause in SLOW_TO_SHOW]
         risks = risks_of(state.memory)

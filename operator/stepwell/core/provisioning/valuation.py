@@ -99,7 +99,7 @@ class Valuation:
 
 def _pool_of(template: NodeInfo) -> Pool:
     has = template.allocatable
-    accelerators = frozenset(name for name in has if r.has_accelerator({name: has[name]}))
+    accelerators = frozenset(name for name in has if has[name] and r.is_accelerator(name))
     return Pool(template.priority, accelerators, frozenset(template.taints))
 
 

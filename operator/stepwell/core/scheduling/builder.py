@@ -144,8 +144,7 @@ def _may_stay(drain: Drain | None) -> bool:
 def _will_be_cordoned(node: Node, status: MachineStatus | None) -> bool:
     if status is None:
         return node.cordoned
-    is_users_cordon = node.cordoned and not node.marks.cordoned
-    return status.unschedulable or is_users_cordon
+    return status.unschedulable or node.has_users_cordon
 
 
 def _with_cordon(taints: tuple[Taint, ...], cordoned: bool) -> tuple[Taint, ...]:

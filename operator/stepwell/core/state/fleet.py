@@ -202,8 +202,7 @@ class Fleet:
             status.template = template.of_type(status.instance_type) if template.types else template
             status.apply_settings(group, memory.description, self.memo)
         state.awaited = orders.awaited(group, seen, memory, now)
-        request = memory.request
-        state.size = max(seen.size, orders.promised_size(request) if request else 0)
+        state.size = max(seen.size, orders.promised_size(memory.request))
         if memory.booting or any(status.boot for status in state.machines):
             self._follow_boots(state)
         boots.remember_starts(state, now)
@@ -241,10 +240,10 @@ class Fleet:
         if self.now < expires:
             state.awaited = sum(promise.nodes for promise in memory.promises)
         joined = len(self._labelled[state.name])
-        request, read_fault = memory.request, state.view.read_fault
+        read_fault = state.view.read_fault
         state.size = max(
             joined + state.awaited,
-            orders.promised_size(request) if request else 0,
+            orders.promised_size(memory.request),
             0 if read_fault and read_fault.is_absence else memory.size,
         )
 

@@ -10,9 +10,8 @@ from msgspec.structs import replace
 from stepwell.core.model.memory import GroupMemory, Interruptions
 from stepwell.core.model.node_settings import capacity_type_of
 from stepwell.core.model.nodes import Node
-from stepwell.core.model.provider_ids import zone_in
+from stepwell.core.model.provider_ids import zone_of
 from stepwell.core.model.risk import has_a_pool_in_each_zone, weight_at
-from stepwell.core.model.selectors import ZONE
 from stepwell.core.model.snapshot import NOTICE_LIFETIME
 from stepwell.core.state import orders
 from stepwell.core.state.group_state import GroupState
@@ -113,11 +112,10 @@ def _vanished(
         if node.machine_name in departed and not (node.marks.is_draining or node.cordoned):
             capacity_type = capacity_type_of(node.labels) or before.description.capacity_type
             if capacity_type is CapacityType.SPOT:
-                zone = node.labels.get(ZONE) or zone_in(node.provider_id)
-                yield Machine(node.provider_id, zone, launched_at=node.created)
+                yield Machine(node.provider_id, zone_of(node), launched_at=node.created)
 
 
 def _still_wants_them_all(state: GroupState, seen: Observation, before: GroupMemory) -> bool:
     """Whether the group is neither being rolled nor scaled in, by Stepwell or anyone else."""
-    size = max(before.size, orders.promised_size(before.request) if before.request else 0)
+    size = max(before.size, orders.promised_size(before.request))
     return state.fresh and not seen.updating and seen.desired >= size

@@ -15,8 +15,7 @@ from stepwell.core.model.disruption import Phase
 from stepwell.core.model.memory import GroupMemory
 from stepwell.core.model.node_settings import capacity_type_of
 from stepwell.core.model.nodes import Node
-from stepwell.core.model.provider_ids import zone_in
-from stepwell.core.model.selectors import ZONE
+from stepwell.core.model.provider_ids import zone_in, zone_of
 from stepwell.core.model.snapshot import CloudFault, FaultKind
 from stepwell.core.state.group_state import GroupState
 from stepwell.core.state.orders import LISTING_LAG
@@ -171,8 +170,7 @@ def _may_be_terminated(node: Node) -> bool:
 
 
 def _machine_of(node: Node) -> Machine:
-    zone = node.labels.get(ZONE) or zone_in(node.provider_id)
-    return Machine(node.provider_id, zone, capacity_type=capacity_type_of(node.labels))
+    return Machine(node.provider_id, zone_of(node), capacity_type=capacity_type_of(node.labels))
 
 
 def _gone(

@@ -185,7 +185,10 @@ def _new_failures(seen: Observation, unfilled: Unfilled, known_until: float) -> 
     return [each for each in seen.failures if each.at > known_until and each.at >= earliest]
 
 
-def promised_size(opened: OpenOrder) -> int:
+def promised_size(opened: OpenOrder | None) -> int:
+    """The size that the open order takes its group to, or 0 if no order is open."""
+    if opened is None:
+        return 0
     order = opened.order
     return order.target if opened.accepted is None else order.base + opened.accepted
 

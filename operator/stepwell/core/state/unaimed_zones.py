@@ -53,4 +53,4 @@ def write_off_dead_zones(state: GroupState) -> None:
 
 
 def _machines_by_zone(state: GroupState) -> Counter[str]:
-    return Counter(m.machine.zone for m in state.machines if m.stage is not Stage.LEAVING)
+    return Counter(status.machine.zone for status in state.live_machines)
