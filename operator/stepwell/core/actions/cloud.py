@@ -68,9 +68,8 @@ def _shrinking(state: GroupState, seen: Observation, fleet: Fleet) -> CloudChang
         return _withdrawal(state)  # first, because a fallback waits for it
     if terminations := _terminations(state, fleet.nodes):
         return Terminate(terminations)
-    if orders.withdrawable(seen, state.memory) or (
-        state.group.deleting and state.awaited and not seen.updating
-    ):
+    awaits_needless_machines = state.group.deleting and state.awaited and not seen.updating
+    if orders.withdrawable(seen, state.memory) or awaits_needless_machines:
         return _withdrawal(state)
     if state.group.deleting and all(map(_has_gone, state.machines)):
         return Retire()

@@ -39,12 +39,14 @@ def _grade(candidate: Candidate, valuation: Valuation) -> int:
     if candidate.status.marks.is_going:
         return _GOING
     waste = valuation.wasted_share(candidate.info)
-    least, plain, most = (
-        sum(waste + margin >= each for each in _WASTES) for margin in (-_STICKINESS, 0, _STICKINESS)
-    )
     written = {pod.our_deletion_cost for pod in candidate.node.workloads}
-    kept = (g for g in range(least, most + 1) if str(_cost(candidate, g)) in written)
-    return next(kept, plain)
+    near_enough = range(_grade_of(waste - _STICKINESS), _grade_of(waste + _STICKINESS) + 1)
+    unchanged = (grade for grade in near_enough if str(_cost(candidate, grade)) in written)
+    return next(unchanged, _grade_of(waste))
+
+
+def _grade_of(waste: float) -> int:
+    return sum(waste >= each for each in _WASTES)
 
 
 def _cost(candidate: Candidate, grade: int) -> int:

@@ -89,8 +89,10 @@ def _is_out_of_service(node: Node) -> bool:
 
     A dead kubelet never unmounts its disks, and Kubernetes would wait six minutes for that.
     """
-    if node.ready or node.marks.out_of_service:
-        return not node.ready
+    if node.ready:
+        return False
+    if node.marks.out_of_service:
+        return True
     was_drained = node.marks.drain is not None and node.marks.drain.phase is Phase.EVICTING
     has_anothers_taint = any(taint.key == OUT_OF_SERVICE.key for taint in node.taints)
     return was_drained and not has_anothers_taint and any(pod.claims for pod in node.pods)

@@ -20,12 +20,10 @@ def mismatch(group: Group, template: Template, node: Node) -> Mismatch | None:
     """The first difference that learning from real nodes cannot mend."""
     for name, expected in template.allocatable.items():
         shown = node.allocatable.get(name, 0)
-        if (
-            _is_promised(name, group)
-            and shown < expected
-            and (shown or name != r.GPU or not uses_dra(node))
-        ):
-            return mismatches.TooLittle(node.name, name, shown, expected)
+        if _is_promised(name, group) and shown < expected:
+            is_claimed_through_dra = name == r.GPU and not shown and uses_dra(node)
+            if not is_claimed_through_dra:
+                return mismatches.TooLittle(node.name, name, shown, expected)
     if node.allocatable.get(r.GPU, 0) % group.node.gpu_replicas:
         return mismatches.GpusNotShared(node.name, group.node.gpu_replicas)
     return next(wrong_taints(template, node), None)

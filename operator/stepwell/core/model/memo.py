@@ -23,7 +23,9 @@ class Memo:
         """The function must be pure, and nobody may change what it returns."""
         key = function, *map(id, arguments)
         known = self._earlier.get(key) or self._answers.get(key)
-        self._answers[key] = known = known or (function(*arguments), arguments)
+        if known is None:
+            known = function(*arguments), arguments
+        self._answers[key] = known
         answer: T = known[0]
         return answer
 

@@ -212,9 +212,10 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def users_deletion_cost(self) -> int:
         """Zero unless someone other than Stepwell has set it, to a number."""
-        is_users = self.deletion_cost and self.deletion_cost != self.our_deletion_cost
-        found = is_users and re.fullmatch(r"[-+]?[0-9]{1,10}", self.deletion_cost or "")
-        return int(found[0]) if found else 0
+        cost = self.deletion_cost
+        if cost is None or cost == self.our_deletion_cost:
+            return 0
+        return int(cost) if re.fullmatch(r"[-+]?[0-9]{1,10}", cost) else 0
 
     def has_opted_out(self, now: float) -> bool:
         return self.do_not_disrupt or self.evict_on_completion or now < self.do_not_disrupt_until

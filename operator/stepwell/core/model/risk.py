@@ -47,8 +47,12 @@ def risks_of(memory: GroupMemory) -> dict[str, Risk]:
     if "" in risks and has_a_pool_in_each_zone(memory):
         # One bad zone says nothing of the others, so the group is blamed only while two are.
         ends = sorted(risk.flagged_until for risk in risks.values() if risk.zone)
-        end, whole = ends[-2] if len(ends) > 1 else 0, risks[""]
-        risks[""] = Risk("", min(whole.flagged_until, end), min(whole.avoided_until, end))
+        two_flagged_until = ends[-2] if len(ends) > 1 else 0
+        risks[""] = Risk(
+            "",
+            min(risks[""].flagged_until, two_flagged_until),
+            min(risks[""].avoided_until, two_flagged_until),
+        )
     return risks
 
 

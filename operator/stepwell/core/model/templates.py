@@ -158,8 +158,8 @@ def sample_nodes(description: Description, template: Template, *nodes: Node) -> 
     sampled: Counter[str | None] = Counter()
     for node in sorted(nodes, key=lambda node: (-node.created, node.name)):
         kind = node.labels.get(INSTANCE_TYPE)
-        is_current = not (kind and types) or kind in types
-        if is_current and sampled[kind] < _SAMPLE_SIZE and shows_accelerators(node, template):
+        is_outdated = kind and types and kind not in types
+        if not is_outdated and sampled[kind] < _SAMPLE_SIZE and shows_accelerators(node, template):
             found.append(node)
             sampled[kind] += 1
     return found

@@ -30,8 +30,9 @@ def amount(name: str, value: int) -> str:
 
 
 def devices(resource: str) -> str:
-    driver, is_subset, _ = resource.partition("/")[2].partition(r.SUBSET)
-    return f"devices of {driver}" + " that suit its claims" * bool(is_subset)
+    _, _, driver_and_subset = resource.partition("/")
+    driver, is_subset, _ = driver_and_subset.partition(r.SUBSET)
+    return f"devices of {driver} that suit its claims" if is_subset else f"devices of {driver}"
 
 
 def duration(seconds: float) -> str:

@@ -15,8 +15,10 @@ def repack(
     problem: Problem, best: list[Pattern], search: Callable[[Problem], Solution]
 ) -> Solution:
     districts = dict.fromkeys(bin_.district for bin_ in problem.bins)
+    if len(districts) < 2:
+        return Solution(best)
     failure = ""
-    for district in districts if len(districts) > 1 else ():
+    for district in districts:
         elsewhere = [each for each in best if problem.bins[each.bin].district != district]
         patterns, failed = _within(district, remainder(problem, elsewhere), search)
         best, failure = better(problem, best, elsewhere + patterns), failure or failed

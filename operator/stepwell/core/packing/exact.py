@@ -122,9 +122,9 @@ class _Search:
             # Either no further bin holds the first item, or one that does can be opened next.
             best, ways = finish((*counts[:first], 0, *counts[first + 1 :]), left)
             best = Score(best.left_out + counts[first], best.cost, best.bins)
-            options = [option for option in cheapest.items() if option[0][0][first]]
+            options = [(held, w, kind) for (held, w), kind in cheapest.items() if held[first]]
             self._step(len(options))
-            for (held, weights), kind in options:
+            for held, weights, kind in options:
                 after = tuple([free - w for free, w in zip(left, weights, strict=True)])
                 if after and min(after) < -TOLERANCE:
                     continue

@@ -1,6 +1,7 @@
 """A good packing, quickly: open the best bin for the hardest item, fill it, and repeat it."""
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
@@ -65,12 +66,17 @@ def _sweep(problem: Problem, arrays: Arrays, *, sparing: bool) -> list[Pattern]:
     counts = arrays.counts * arrays.most[kinds].any(axis=0)
     patterns = []
     while len(order := order[counts[order] > 0]):
-        items = order[:: -(-len(order) // WINDOW)]
+        stride = ceil(len(order) / WINDOW)
+        items = order[::stride]
         able = kinds[arrays.most[kinds, items[0]] > 0]
         taken = _fill_around_first(arrays, able, items, counts, appeal)
-        costs = _strain(problem, left)[able] if sparing else 0
-        value = (taken if sparing else taken * worth[items]).sum(axis=1)
-        row = int((value / (costs + arrays.prices[able] * (1e-6 if sparing else 1))).argmax())
+        if sparing:
+            value = taken.sum(axis=1)
+            cost = _strain(problem, left)[able] + arrays.prices[able] * 1e-6  # price breaks ties
+        else:
+            value = (taken * worth[items]).sum(axis=1)
+            cost = arrays.prices[able]
+        row = int((value / cost).argmax())
         kind, held = int(able[row]), taken[row] > 0
         items, each = items[held], taken[row, held]
         copies = affordable(problem, left, kind, int((counts[items] // each).min()))

@@ -46,11 +46,12 @@ def _alike_offerings(
         )
         for offering in on_sale
     }
-    variety = Counter(state for state, _ in {(o.state, each) for o, each in traits.items()})
+    kinds = {(offering.state, each) for offering, each in traits.items()}
+    kinds_in_group = Counter(state for state, _ in kinds)
     bins: dict[object, list[Offering]] = defaultdict(list)
     for offering, each in traits.items():
         # A group whose zones differ has one maximum over several bins, so it shares with no other.
-        owner = offering.state if variety[offering.state] > 1 else None
+        owner = offering.state if kinds_in_group[offering.state] > 1 else None
         bins[each, owner].append(offering)
     return list(bins.values())
 

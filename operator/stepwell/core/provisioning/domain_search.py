@@ -57,7 +57,9 @@ class Place:
     def _next_supply(self) -> Supply | None:
         """None while there is room."""
         to_buy_for = self.pods - self.room
-        for supply in self.supplies if to_buy_for >= 0 else ():
+        if to_buy_for < 0:
+            return None
+        for supply in self.supplies:
             to_buy_for -= supply.per_node * supply.nodes
             if to_buy_for < 0 or supply is self.supplies[-1]:
                 return supply
@@ -82,8 +84,9 @@ class DomainSearch:
         for place in self._taken:
             if place.pods:
                 self._topology.add(place.probe, place.stand_in, -place.pods)
-        for stand_in in +self._uses:
-            self._topology.add_node(stand_in, -1)
+        for stand_in, uses in self._uses.items():
+            if uses:
+                self._topology.add_node(stand_in, -1)
 
     def expect(self, stand_in: NodeInfo) -> None:
         """Its domain is about to have a node, and so counts as an empty one."""
@@ -108,7 +111,8 @@ class DomainSearch:
         longest: list[Place] = []
         untried = [self._moves(walk)]
         while walk.is_unfinished:
-            if move := None if walk.is_at_a_known_dead_end else next(untried[-1], None):
+            move = None if walk.is_at_a_known_dead_end else next(untried[-1], None)
+            if move:
                 self._move(move, 1)
                 walk.advance(move)
                 untried.append(self._moves(walk))
@@ -141,6 +145,7 @@ class DomainSearch:
             self._use(place.stand_in, pods)
 
     def _use(self, stand_in: NodeInfo, n: int) -> None:
+        """A stand-in is a node of the topology for as long as anything uses it."""
         before = self._uses[stand_in]
         self._uses[stand_in] += n
         if 0 in (before, before + n):

@@ -158,9 +158,8 @@ class _Prospects:
                 place.crowding += offering.nodes
                 # Under a spread over hosts, each node may yet take more than its skew.
                 place.most += nodes * (capacity if on_hosts.own_host_spreads else per_node)
-        for info in ledger.candidates(
-            on_hosts, self._scope.usable(demand), among=self._scope.among
-        ):
+        usable = self._scope.usable(demand)
+        for info in ledger.candidates(on_hosts, usable, among=self._scope.among):
             if not info.possible_zones:
                 place, room = place_of(info), min(most_per_node, ledger.capacity(on_hosts, info))
                 place.room += room

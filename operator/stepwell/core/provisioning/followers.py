@@ -28,8 +28,9 @@ def place_followers(scope: Scope, family: list[Demand]) -> None:
         return
     ledger.rollback(checkpoint)
     tiers = [tier for demand in family for tier in scope.ladder(demand)]
-    ranked = [(tier.rank, each.price, each) for tier in tiers for each in tier.offerings]
-    for offering in dict.fromkeys(entry[2] for entry in sorted(ranked, key=lambda e: e[:2])):
+    ranked = [(tier.rank, offering) for tier in tiers for offering in tier.offerings]
+    ranked.sort(key=lambda pair: (pair[0], pair[1].price))
+    for offering in dict.fromkeys(offering for _, offering in ranked):
         if ledger.work > _MOST_SEARCHES:
             break
         narrowed = scope.only(offering)
@@ -53,7 +54,7 @@ class _Attempt:
     def run(self) -> int:
         """Followers take turns, so that none takes all of an anchor's room. Returns those left."""
         followed = {a for each, anchors in self._anchors.items() for a in anchors if a is not each}
-        waiting = sorted(self._anchors, key=followed.__contains__)
+        waiting = sorted(self._anchors, key=lambda follower: follower in followed)
         while waiting:
             waiting = [d for d in waiting if d.unplaced() and self._place_one(self._scope, [d])]
         return count_unplaced(self._anchors)

@@ -34,13 +34,15 @@ def partition_of(scope: Scope, demands: list[Demand]) -> Partition:
         shape = demand.shape
         # The solver only adds up. It knows neither that a whole Neuron device takes its cores
         # with it, nor that pods share an attachment.
-        is_pooled = (shares_neurons and r.NEURON in shape.requests) or _shares_an_attachment(
-            shape, scope.offerings
-        )
+        takes_cores = shares_neurons and r.NEURON in shape.requests
+        is_pooled = takes_cores or _shares_an_attachment(shape, scope.offerings)
         has_rules = shape.has_inter_pod_rules and (
             bool(shape.wide_rules) or _may_meet(scope, demand, _avoided(demand, relations, by_port))
         )
-        (partition.constrained if is_pooled or has_rules else partition.independent).append(demand)
+        if is_pooled or has_rules:
+            partition.constrained.append(demand)
+        else:
+            partition.independent.append(demand)
     return partition
 
 

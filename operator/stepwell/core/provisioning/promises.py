@@ -141,7 +141,8 @@ def _hand_out(places: _Places, infos: list[NodeInfo], promises: list[Promise]) -
     for info in reversed(infos):
         vacant.setdefault(info.zone, []).append(info)
 
-    def give(promise: Promise, anywhere: bool = False) -> bool:
+    def give(promise: Promise, *, anywhere: bool = False) -> bool:
+        """Returns whether a node was left for it."""
         zones = [promise.zone] if promise.zone and not anywhere else vacant
         queues = [vacant[zone] for zone in zones if vacant.get(zone)]
         if queues:
@@ -150,8 +151,14 @@ def _hand_out(places: _Places, infos: list[NodeInfo], promises: list[Promise]) -
             places.add(info, promise.pods, has_strayed=promise.zone not in ("", info.zone))
         return bool(queues)
 
-    rest = [each for each in promises if not (places.are_all_waiting(each.pods) and give(each))]
-    for promise in [each for each in rest if not give(each)]:
+    put_off, strays = [], []
+    for promise in promises:
+        if not (places.are_all_waiting(promise.pods) and give(promise)):
+            put_off.append(promise)
+    for promise in put_off:
+        if not give(promise):
+            strays.append(promise)
+    for promise in strays:
         give(promise, anywhere=True)
 
 

@@ -53,10 +53,14 @@ def connected(cliques: Iterable[Iterable[Demand]]) -> list[list[Demand]]:
     """Joins the cliques that have a demand in common."""
     family_of: dict[Demand, list[Demand]] = {}
     for clique in cliques:
-        families = {id(f): f for each in clique for f in [family_of.setdefault(each, [each])]}
-        largest = max(families.values(), key=len)
-        for family in families.values():
+        families = _distinct(family_of.setdefault(demand, [demand]) for demand in clique)
+        largest = max(families, key=len)
+        for family in families:
             if family is not largest:
                 largest += family
                 family_of.update(dict.fromkeys(family, largest))
-    return list({id(family): family for family in family_of.values()}.values())
+    return _distinct(family_of.values())
+
+
+def _distinct(families: Iterable[list[Demand]]) -> list[list[Demand]]:
+    return list({id(family): family for family in families}.values())

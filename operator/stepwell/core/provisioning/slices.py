@@ -31,7 +31,8 @@ def slice_from(cursor: int, demands: list[Demand], offerings: int) -> Slice:
         units.setdefault(demand.shape.gang or demand, []).append(demand)
     chosen: list[Demand] = []
     spent = 0
-    for position, unit in list(enumerate(units.values()))[cursor if cursor < len(units) else 0 :]:
+    start = cursor if cursor < len(units) else 0
+    for position, unit in enumerate(list(units.values())[start:], start):
         spent += sum(_work(demand, offerings) for demand in unit)
         if chosen and spent > MOST_WORK:
             return Slice(chosen, position)

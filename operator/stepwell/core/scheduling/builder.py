@@ -108,8 +108,9 @@ class NodeInfoBuilder:
         # A machine that does not exist yet is in a zone that was promised and has not had it.
         # If it is not known which are still coming, those of a zone that has failed are not.
         failed = {b.zone for b in state.memory.backoffs if self._fleet.now < b.until}
-        owed = sorted(filter(None, owed_zones(state).elements()), key=failed.__contains__)
-        zones = [*owed, *[""] * state.awaited]
+        owed = [zone for zone in owed_zones(state).elements() if zone]
+        failed_last = sorted(owed, key=lambda zone: zone in failed)
+        zones = failed_last + [""] * state.awaited
         for n, zone in enumerate(zones[: state.awaited]):
             yield self.from_template(state, zone).copy(f"{state.name}+{n}", Origin.UPCOMING)
 

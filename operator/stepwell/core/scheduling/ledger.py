@@ -286,7 +286,10 @@ class Ledger:
         self.bought_in[info.group_name, info.zone] += n
         self.topology.add_node(info, n)
         self._free.set_open(info.index, n > 0)
-        (self._dropped.discard if n > 0 else self._dropped.add)(info)
+        if n > 0:
+            self._dropped.discard(info)
+        else:
+            self._dropped.add(info)
 
     def _unbuy(self) -> None:
         info = self.infos.pop()

@@ -71,7 +71,10 @@ class Topology:
 
     def set_draining(self, info: NodeInfo, is_draining: bool) -> None:
         """A drain's taint takes a node out of the spreads that honour taints."""
-        (self._draining.add if is_draining else self._draining.discard)(info)
+        if is_draining:
+            self._draining.add(info)
+        else:
+            self._draining.discard(info)
         for domains in self._domains.values():
             domains.remove(info)
             domains.add(info)
@@ -100,9 +103,8 @@ class Topology:
             rules = (*repelling, *shape.rules)
             if any(rule.topology_key in info.possible_zones[0] for rule in rules):
                 return obstacles.Unaimed()
-        clash = self._anti_affinity_obstacle(shape, info, repelling) or self._port_obstacle(
-            shape, info
-        )
+        clash = self._anti_affinity_obstacle(shape, info, repelling)
+        clash = clash or self._port_obstacle(shape, info)
         if clash or in_any_order:
             return clash
         return self._affinity_obstacle(shape, info) or self._spread_obstacle(shape, info)
@@ -117,8 +119,10 @@ class Topology:
                 yield key, list(self._term_group(key, (term,)).pods), False
         for spread, group in zip(shape.spread, self._spreads_of(shape), strict=True):
             if spread.topology_key != HOSTNAME:
-                full = group.fewest() + spread.max_skew + (not shape.spread_counts(spread, shape))
-                yield group.topology_key, [d for d, n in group.pods.items() if n >= full], False
+                most = group.fewest() + spread.max_skew
+                own = 1 if shape.spread_counts(spread, shape) else 0
+                full = [domain for domain, pods in group.pods.items() if pods + own > most]
+                yield group.topology_key, full, False
 
     def fewest(self, shape: Shape, spread: Spread) -> int:
         """The pods in the emptiest domain of one of the shape's spreads."""
@@ -195,10 +199,11 @@ class Topology:
             has_empty_domain = domain not in domains.nodes or (
                 key != HOSTNAME and not self._expected_in(domains) <= domains.nodes.keys()
             )
-            is_measured = not has_empty_domain and len(domains.nodes) >= spread.min_domains
-            excess = group.beside(info) - (group.fewest() if is_measured else 0) - spread.max_skew
+            has_too_few_domains = len(domains.nodes) < spread.min_domains
+            fewest = 0 if has_empty_domain or has_too_few_domains else group.fewest()
+            excess = group.beside(info) - fewest - spread.max_skew
             if excess > 0 or (excess == 0 and matches(spread.selector, shape.labels)):
-                if 0 < len(domains.nodes) < spread.min_domains:
+                if domains.nodes and has_too_few_domains:
                     return obstacles.TooFewDomains(key, spread.min_domains)
                 return obstacles.SpreadBroken(key, spread.max_skew)
         return None
@@ -247,9 +252,10 @@ class Topology:
             self._watchers[shape.key].append(group)
             for info, n in self._where[shape.key].items():
                 group.add_pods(info, n)
-        for shape, info in () if group.domains else terminating.candidates(selector):
-            if group.selects(shape):
-                group.add_pods(info, 1)
+        if group.domains is None:  # a spread does not count terminating pods
+            for shape, info in terminating.candidates(selector):
+                if group.selects(shape):
+                    group.add_pods(info, 1)
         self._groups[identity] = group
         self._groups_by_selector.add(selector, group)
         return group

@@ -60,7 +60,8 @@ class Domains:
     def add(self, info: NodeInfo) -> None:
         if (domain := self.of(info)) is not None:
             self._of_node[info] = domain
-            self.version += domain not in self.nodes
+            if domain not in self.nodes:
+                self.version += 1
             self.nodes[domain] += 1
 
     def remove(self, info: NodeInfo) -> None:

@@ -48,5 +48,5 @@ def _has_joined(state: GroupState) -> bool:
 def _has_failed_to_join(state: GroupState) -> bool:
     """The machine may be of the template before, which its owner has mended meanwhile."""
     has_failed = any(failure.cause is FailureCause.NEVER_JOINED for failure in state.failures)
-    unstarted = (m for m in state.live_machines if m.stage is not Stage.BOOTING)
-    return has_failed and any(not status.machine.drifted for status in unstarted)
+    past_booting = (m for m in state.live_machines if m.stage is not Stage.BOOTING)
+    return has_failed and any(not status.machine.drifted for status in past_booting)

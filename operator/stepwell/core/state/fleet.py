@@ -219,7 +219,8 @@ class Fleet:
 
     def _learn(self, state: GroupState, description: Description, template: Template) -> None:
         ready = [m.node for m in state.machines if m.node and m.stage is Stage.READY]
-        if samples := ready and self.memo(templates.sample_nodes, description, template, *ready):
+        samples = self.memo(templates.sample_nodes, description, template, *ready) if ready else []
+        if samples:
             earlier = state.memory.learned
             learned = self.memo(learning.learn, state.group, description, earlier, *samples)
             if any(node.is_fresh(self.now) for node in samples):

@@ -82,8 +82,8 @@ def _mend(
     restored = list(missing.values())[:vacancies]
     is_in_doubt = seen is not read or bool(restored)
     # A stopped VM is listed as one yet to be made, and withdrawing that would delete its disks.
-    stopped = filter(is_precious, (node for node in unlisted if node.machine_name not in missing))
-    restored += [*map(_machine_of, stopped)][: vacancies - len(restored)]
+    stopped = [node for node in unlisted if node.machine_name not in missing and is_precious(node)]
+    restored += map(_machine_of, stopped[: vacancies - len(restored)])
     if restored:
         seen = dataclasses.replace(seen, machines=(*seen.machines, *restored))
     return _Mended(seen, unlisted, true_size is not None, is_in_doubt)

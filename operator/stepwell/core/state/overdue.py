@@ -43,8 +43,10 @@ def _problem_of(node: Node, born: float) -> Problem | None:
     problems = [node.problem] if node.problem else []
     if not node.ready:
         problems.append(Problem("not Ready", node.ready_changed))
-    oldest = min(problems, key=lambda problem: problem.since, default=None)
-    return oldest and Problem(oldest.condition, max(oldest.since, born))
+    if not problems:
+        return None
+    oldest = min(problems, key=lambda problem: problem.since)
+    return Problem(oldest.condition, max(oldest.since, born))
 
 
 def _expires_at(state: GroupState, node: Node, born: float) -> float:
