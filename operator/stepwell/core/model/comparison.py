@@ -30,7 +30,10 @@ def mismatch(group: Group, template: Template, node: Node) -> Mismatch | None:
 
 
 def shortfalls(group: Group, template: Template, node: Node) -> Iterator[Mismatch]:
-    """What only an add-on would give a node, such as branch interfaces, may be absent."""
+    """Each resource that the node has too little of.
+
+    One that only an add-on would give it, such as branch interfaces, may be absent.
+    """
     for name, expected in hardware(template.allocatable).items():
         is_due = name in node.allocatable or "/" not in name or _is_promised(name, group)
         if is_due and (shown := node.allocatable.get(name, 0)) < expected * (1 - _TOLERANCE):
@@ -40,7 +43,7 @@ def shortfalls(group: Group, template: Template, node: Node) -> Iterator[Mismatc
 def wrong_labels(
     group: Group, description: Description, template: Template, node: Node, zone: str
 ) -> Iterator[Mismatch]:
-    """Leaves out those that the operator adds."""
+    """The expected labels that the node lacks, apart from those that the operator adds."""
     expected = {**template.labels, **description.labels_in(zone)}
     ours = own_labels(group, group.node.tags, description.capacity_type)
     for key, value in expected.items():

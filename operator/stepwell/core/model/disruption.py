@@ -126,6 +126,9 @@ class Drain(Struct, frozen=True, rename="camel", omit_defaults=True):
 
     @property
     def is_trade(self) -> bool:
-        """Whether Stepwell chose to buy nodes in place of this one. Format 1 kept no record."""
+        """Whether Stepwell chose to buy nodes in place of this one.
+
+        The reason is enough, as a drain that an earlier release stored may have no `trade`.
+        """
         is_better = self.reason in (DisruptionReason.REPLACED, DisruptionReason.MOVED_BACK)
         return is_better or self.trade is not None

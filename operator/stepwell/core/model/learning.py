@@ -40,7 +40,7 @@ def learn(group: Group, description: Description, earlier: Learned | None, *node
 
 
 def with_earlier(learned: Learned, earlier: Learned | None) -> Learned:
-    """For nodes so new that they may not have been given all that older ones showed."""
+    """Keep what older nodes showed, where the sampled ones are too new to show it all yet."""
     if earlier is None or earlier.revision != learned.revision:
         return replace(learned, static_pods=learned.static_pods or None)
     return Learned(
@@ -107,7 +107,7 @@ def shown_per_gpu(description: Description) -> int:
 
 
 def hardware(resources: Resources) -> dict[str, int]:
-    """Without zeros, and what Stepwell itself publishes or makes up."""
+    """Leaves out the zeros, and the resources that Stepwell itself publishes or makes up."""
     return {
         name: n
         for name, n in resources.items()

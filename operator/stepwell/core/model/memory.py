@@ -154,9 +154,9 @@ class GroupMemory(Struct, frozen=True, rename="camel", omit_defaults=True):
     devices: Mapping[str, tuple[tuple[Device, int], ...]] = {}
     no_devices: NoDevices | None = None
     refusals: tuple[Refusal, ...] = ()
-    evictions: tuple[Eviction, ...] = ()  # from its nodes
+    evictions: tuple[Eviction, ...] = ()  # of pods from its nodes
     interruptions: tuple[Interruptions, ...] = ()
-    interrupted: Mapping[str, float] = {}  # by machine name: when it was counted among those
+    interrupted: Mapping[str, float] = {}  # by machine name: when it was added to `interruptions`
     drift: Drift | None = None
     replacing_in: str = ""  # the zone whose old or drifted nodes have their turn
     description: Description | None = None  # the last one read
@@ -183,7 +183,7 @@ class Setback(Struct, frozen=True):
 
 class Memory(Struct, frozen=True):
     groups: Mapping[str, GroupMemory] = {}
-    # The rest is not stored: losing it delays a decision, and changes none.
+    # The rest is not stored: losing it can cost time or a saving, but breaks no guarantee.
     refusals: tuple[Refusal, ...] = ()  # unconfirmed, or by nodes of no group
     purchase_cursor: int = 0  # where a backlog that is too long for one pass goes on
     demand: Sequence[DemandSample] = ()  # oldest first

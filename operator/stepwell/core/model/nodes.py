@@ -57,8 +57,8 @@ class Marks(Struct, frozen=True, rename="camel", omit_defaults=True):
     kept_clear: bool = False  # evicted pods should pass it by: it is headroom, or a trade's
     fill_last: bool = False  # new pods should use the other nodes' room first
     bought_for: str = ""  # the ID of the trade under way whose pods it is to take
-    # While a trade moves its pods: those that alone may land there, by shape key. Its old nodes
-    # are kept for none.
+    # While a trade moves pods: the only ones that may land on the node, by shape key. It is empty
+    # on the nodes that the trade gives back, so that no pod lands there.
     kept_for: Mapping[str, int] | None = None
     called_off: str = ""  # the ID of a trade that turned out not to work for it
     overdue: bool = False  # it is soon to be replaced for its health, age or template

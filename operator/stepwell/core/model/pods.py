@@ -140,7 +140,7 @@ class Shape(Struct, frozen=True, dict=True, omit_defaults=True):
 
     @cached_property
     def wants_accelerator(self) -> bool:
-        """So does one whose devices another pod holds for it."""
+        """Whether it requests one, or shares devices that another pod holds for it."""
         return has_accelerator(self.requests) or any(not c.requests for c in self.device_claims)
 
     @cached_property
@@ -186,7 +186,8 @@ class Pod(Struct, frozen=True, gc=False):
     controlled: bool = True  # something will make another if it is evicted
     runs_to_completion: bool = False  # its restartPolicy is Never or OnFailure
     local_data: bool = False  # a disk-backed emptyDir or a hostPath not declared safe to lose
-    safe_to_evict: bool = False  # the user's word, which outranks the three above
+    # The user's word, which outranks `controlled`, `runs_to_completion` and `local_data`.
+    safe_to_evict: bool = False
     do_not_disrupt: bool = False
     do_not_disrupt_until: float = 0  # Karpenter's opt-out may be for a length of time
     evict_on_completion: bool = False  # safe-to-evict: on-completion

@@ -57,7 +57,7 @@ def risks_of(memory: GroupMemory) -> dict[str, Risk]:
 
 
 def _fades_to(threshold: float, record: Interruptions) -> float:
-    """Zero if the weight is no greater to begin with."""
+    """When the weight falls to the threshold, or zero if it was never above it."""
     if record.weight <= threshold:
         return 0
     return record.at + HALF_LIFE * math.log2(record.weight / threshold)

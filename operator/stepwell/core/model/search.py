@@ -1,4 +1,4 @@
-"""What one search for savings tells the next. None of it is stored: losing it only delays."""
+"""What one search for savings tells the next. It is not stored: losing it only delays a saving."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence

@@ -32,7 +32,7 @@ _SAMPLE_SIZE = 5
 
 
 class Template(Struct, frozen=True):
-    """Of a mixed group: what is sure of its next node, whichever type the cloud launches."""
+    """A group's next node. For a mixed group, what is sure whichever type the cloud launches."""
 
     allocatable: Resources
     labels: Labels

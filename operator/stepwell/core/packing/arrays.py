@@ -38,6 +38,7 @@ class Arrays:
             if total := asked @ counts.astype(object):
                 # Room beyond all that is asked changes nothing, and might not fit 64 bits.
                 room = [min(max(b.capacity[resource], 0), total) for b in problem.bins]
+                # If it still does not, use coarser units: sizes round up, and room down.
                 shift = max(0, max(room).bit_length() - 63)
                 sizes.append([-(-size >> shift) for size in asked])
                 capacities.append([free >> shift for free in room])

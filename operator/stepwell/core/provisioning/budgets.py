@@ -1,7 +1,7 @@
 """NodeBudgets as caps on a weighted count of machines."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from stepwell.core.model import resources as r
@@ -29,7 +29,7 @@ class Cap(NamedTuple):
     total: float | None
 
     def left(self, bought: Mapping[str, int]) -> float:
-        """Nothing, while there are machines whose cost is not known."""
+        """What the cap still allows. That is nothing while any machine's cost is not known."""
         if self.total is None:
             return 0
         spent = sum((weight or 0) * bought.get(name, 0) for name, weight in self.weights.items())
@@ -52,7 +52,7 @@ class Cap(NamedTuple):
         return obstacles.OverResourceCap(self.budget, self.measure, int(self.most))
 
 
-def caps(budgets: Iterable[NodeBudget], states: Iterable[GroupState]) -> Iterator[Cap]:
+def caps(budgets: Iterable[NodeBudget], states: Collection[GroupState]) -> Iterator[Cap]:
     for budget in budgets:
         selected = _selected(budget, states)
         limits: dict[str, float] = dict(budget.resources)

@@ -82,7 +82,7 @@ class HoldPass:
 
     @cached_property
     def _refused(self) -> set[str]:
-        """A hold would keep these pods off the very nodes that are bought for them."""
+        """The shapes that can get no toleration, so a hold would keep them off their own nodes."""
         uids = self._snapshot.unholdable
         pods = (pod for demand in self._demands for pod in demand.pods) if uids else ()
         foretold = {each.shape.key for each in self._demands if each.pods[0].is_stand_in}
@@ -100,7 +100,8 @@ class HoldPass:
             self._place(info, status)
             return
         hold = node.marks.hold
-        # Not by its guests alone: while bound pods are still unseen, too few are left to go round.
+        # The hold's own shapes count too: while pods that were just bound are unseen, a node may
+        # have no guests, though the scheduler is at work on them.
         shapes = {*hold.pods, *self._guests(info)}
         last_progress = max(map(self._progress.latest, shapes), default=0)
         deadline = hold.deadline(node, last_progress)
@@ -116,7 +117,10 @@ class HoldPass:
             self._held.append(info)
 
     def _refilled(self, info: NodeInfo, node: Node) -> Mapping[str, int]:
-        """Any other pod that waits for the node's room may have a spread waiting on it in turn."""
+        """The pods that the hold is for from now on: those bound there, and those planned there.
+
+        A pod that was not promised the node is let in too, as another's spread may wait on it.
+        """
         bound = Counter(pod.shape.key for pod in node.pods if not pod.daemon)
         return dict(bound + Counter(info.filling()))
 

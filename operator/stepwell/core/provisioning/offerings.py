@@ -43,7 +43,7 @@ class Offering:
     closed: Obstacle | None  # why nothing can be bought there now, caps aside
     is_accelerator: bool
     hoped_for: bool  # the zone is the cloud's to choose; see `balancing.py`
-    suspicion: int  # how many of its group and its zone last kept pods waiting for nothing
+    suspicion: int  # 1 each if its group's and its zone's last failure was slow to show
     flagged: obstacles.Flagged | None  # why calmer offerings are asked first
     behind_avoided: bool  # its machines do not come or join, and its group has an avoided zone
     risk: int  # how much its group and its zone are flagged

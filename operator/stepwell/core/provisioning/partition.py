@@ -16,7 +16,8 @@ from stepwell.core.scheduling.demand import Demand
 
 
 class Partition(NamedTuple):
-    affinity_groups: list[list[Demand]]  # each joined by pod affinity; anchors are below as well
+    # Each is joined by pod affinity. A member with no affinity of its own is in another field too.
+    affinity_groups: list[list[Demand]]
     constrained: list[Demand]
     independent: list[Demand]
 

@@ -65,7 +65,7 @@ class ScaleUpPass:
             self._buy_ahead(active, start)
         self._give_back_partial_gangs(demands)
         self._assign(demands)
-        # Only a slice that has bought nothing gives up its turn.
+        # After a purchase the next pass starts from the top. Otherwise it tries the next slice.
         has_bought = len(self._ledger.infos) > start
         return ScaledUp([d for d in active if d.unplaced()], 0 if has_bought else cursor)
 

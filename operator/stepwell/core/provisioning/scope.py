@@ -105,6 +105,7 @@ class Scope:
 
     @property
     def among(self) -> Mask | None:
+        """For the ledger's searches: rules out in bulk the nodes that `usable` would refuse."""
         return np.zeros(self.start, np.bool_) if self.accept is nowhere else None
 
     def usable(self, demand: Demand) -> Accept:

@@ -7,7 +7,7 @@ from stepwell.core.scheduling import filters
 from stepwell.core.scheduling.ledger import Ledger
 from stepwell.core.scheduling.node_info import NodeInfo, Origin
 
-# A purchase of more pods times nodes than this always strands some, and takes long to model.
+# A purchase of more pods times nodes than this is slow to model, and is taken to strand some.
 _MODELLED_UP_TO = 250_000
 
 

@@ -42,6 +42,6 @@ def missing_tolerations(
 
 
 def _is_shut_out(pod: Pod, progress: Progress) -> bool:
-    """For a pod that tolerates a node where it is planned no longer."""
+    """Whether a pod needs a second toleration, as it is no longer planned on its held node."""
     shape = pod.shape
     return bool(shape.rules) and len(pod.holds) < _MOST_HOLDS and progress.is_calm(shape.key)

@@ -79,7 +79,7 @@ class FreeCapacity:
         return iter(found)
 
     def search(self, need: Need, scoring: Scoring, among: Mask) -> Iterator[int]:
-        """Likewise, for any number of nodes."""
+        """As `search_few`, for any number of nodes, and only for those in `among`."""
         n = len(self.rows)
         indices = (self._fits(need) & among).nonzero()[0]
         columns = self._columns[:, :n]

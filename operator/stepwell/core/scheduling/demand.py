@@ -17,8 +17,9 @@ class Demand:
     ledger: Ledger
     placed_before: int  # pods of this shape that the ledger held already
     obstacle: Obstacle | None = None  # why no group can help
-    group_obstacles: dict[str, Obstacle] = field(default_factory=dict)  # why these cannot
-    has_unseen_pods: bool = False  # it has fewer than were promised room, and they may be binding
+    group_obstacles: dict[str, Obstacle] = field(default_factory=dict)  # why a group cannot help
+    # It has fewer pods than were promised room, and the rest may have been bound a moment ago.
+    has_unseen_pods: bool = False
 
     def unplaced(self) -> int:
         """How many of its pods the ledger has no place for, as it stands now."""

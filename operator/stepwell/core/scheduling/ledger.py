@@ -187,6 +187,7 @@ class Ledger:
     def fill_node(
         self, shape: Shape, info: NodeInfo, count: int, *, in_any_order: bool = False
     ) -> int:
+        """Plan up to `count` such pods on this node, as far as they fit. Returns how many."""
         most = min(count, self.capacity(shape, info))
         step = 1 if shape.has_inter_pod_rules else most
         placed = 0
@@ -303,6 +304,7 @@ class Ledger:
         self._free.append(vacancy, has.get(r.CPU, 0), has.get(r.MEMORY, 0), info.usable)
 
     def _requests(self, shape: Shape) -> Need:
+        """What the pod asks for, by column."""
         need = self._needs.get(shape.key)
         if need is None:
             need = tuple(pair for pair in enumerate(self.size_of(shape)) if pair[1])
@@ -310,6 +312,7 @@ class Ledger:
         return need
 
     def _need(self, shape: Shape, info: NodeInfo) -> Need:
+        """What the pod takes of this node, which may be more than it asks for."""
         need = self._requests(shape)
         if r.NEURON not in shape.requests or not (devices := info.allocatable.get(r.NEURON)):
             return need

@@ -12,8 +12,8 @@ from stepwell.core.scheduling.node_info import NodeInfo, Origin
 def open_for_demand(snapshot: Snapshot, builder: NodeInfoBuilder) -> tuple[Ledger, list[Pod]]:
     """Returns the ledger, and the pending pods that may buy nodes.
 
-    A preempting pod has its place on its nominated node, and so has a booking.
-    A node that must go has no pods.
+    Room is kept on its nominated node for each preempting pod, and for each pod that stands in for
+    a booking. A node under a forced drain is closed, and its pods count as gone.
     """
     names = {node.name for node in snapshot.nodes}
     waiting, nominated = [], []

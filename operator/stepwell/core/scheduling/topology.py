@@ -25,6 +25,7 @@ class Topology:
         self._ports: dict[NodeInfo, Counter[HostPort]] = defaultdict(Counter)
         self._repels: dict[PodTerm, Counter[str]] = {}  # where the pods with each term are
         self._repelling_terms: BySelector[PodTerm] = BySelector()
+        # By shape key: how many terms `_repels` had when last asked, and those that select it.
         self._repelled: dict[str, tuple[int, list[PodTerm]]] = {}
         self._groups: dict[Hashable, TopologyGroup] = {}
         self._groups_by_selector: BySelector[TopologyGroup] = BySelector()
@@ -32,8 +33,8 @@ class Topology:
         self._domains: dict[Eligibility, Domains] = {}
         self._draining: set[NodeInfo] = set()
         self._shapes: ByLabels[Shape] = ByLabels()
-        self._watchers: dict[str, list[TopologyGroup]] = {}
-        self._where: dict[str, Counter[NodeInfo]] = defaultdict(Counter)
+        self._watchers: dict[str, list[TopologyGroup]] = {}  # by the key of a shape they count
+        self._where: dict[str, Counter[NodeInfo]] = defaultdict(Counter)  # pods, by shape key
         self._terminating: ByLabels[tuple[Shape, NodeInfo]] | None = None  # until pods are indexed
         self._unindexed: list[tuple[Shape, NodeInfo, int]] = []
         self._expected: Collection[NodeInfo] = ()
@@ -80,6 +81,7 @@ class Topology:
             domains.add(info)
 
     def add(self, shape: Shape, info: NodeInfo, n: int) -> None:
+        """Count `n` more such pods on the node. A negative `n` takes pods away."""
         if shape.anti_affinity or shape.host_ports:
             self._add_repeller(shape, info, n)
         if self._terminating is None:
@@ -110,7 +112,7 @@ class Topology:
         return self._affinity_obstacle(shape, info) or self._spread_obstacle(shape, info)
 
     def decisive_domains(self, shape: Shape) -> Iterator[tuple[str, list[str], bool]]:
-        """A topology key, some domains, and whether the pod can go only there or else not there."""
+        """Yields a topology key, some domains, and whether the pod needs them or is kept out."""
         groups = [self._term_group(term.topology_key, shape.affinity) for term in shape.affinity]
         if groups and (any(group.pods for group in groups) or not groups[0].selects(shape)):
             yield from ((group.topology_key, list(group.pods), True) for group in groups)
@@ -132,7 +134,7 @@ class Topology:
         return len(self._domains_of(shape, spread).nodes)
 
     def term_selects(self, term: PodTerm, shape: Shape) -> bool:
-        """For a term of the pod being placed.
+        """Whether a term of the pod being placed selects pods of this shape.
 
         The scheduler also tries its namespace selector on no labels at all, so one made of NotIn
         and DoesNotExist covers every namespace. It does not do so for the pods that have a node.
@@ -261,6 +263,7 @@ class Topology:
         return group
 
     def _index_pods(self) -> ByLabels[tuple[Shape, NodeInfo]]:
+        """Index every pod, the first time that a rule needs that. Returns the terminating ones."""
         if self._terminating is None:
             self._terminating = ByLabels()
             for info in self._infos:

@@ -46,7 +46,7 @@ def _has_joined(state: GroupState) -> bool:
 
 
 def _has_failed_to_join(state: GroupState) -> bool:
-    """The machine may be of the template before, which its owner has mended meanwhile."""
+    """A drifted machine that fails to join does not count, as it is of an earlier template."""
     has_failed = any(failure.cause is FailureCause.NEVER_JOINED for failure in state.failures)
     past_booting = (m for m in state.live_machines if m.stage is not Stage.BOOTING)
     return has_failed and any(not status.machine.drifted for status in past_booting)

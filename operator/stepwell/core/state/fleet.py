@@ -90,7 +90,7 @@ class Fleet:
         return bool(state and state.view.observation) and node.name not in self.managed
 
     def can_order(self, state: GroupState) -> bool:
-        """If not, what is planned for the group waits for a later pass."""
+        """Whether the group can be sent an order now. If not, its planned nodes wait a pass."""
         seen = state.view.observation
         if seen is None or not state.accepts_a_change or state.memory.request:
             return False

@@ -23,7 +23,8 @@ from stepwell.core.model.selectors import INSTANCE_TYPE, Labels
 from stepwell.core.model.templates import Template, has_started
 from stepwell_providers.values import CapacityType, Description, Machine, MachineState
 
-# A node may vanish before the cloud is next read. Until then, its replacement is taken for granted.
+# A Node may vanish before its cloud group is next read. For this long its machine counts as
+# booting, since the cloud is expected to replace it.
 VANISHED_GRACE = 30
 
 

@@ -30,7 +30,7 @@ from stepwell_providers.values import (
 
 # A failure is remembered this long past its back-off, to double the next and to probe first.
 FORGET_AFTER = 6 * 3600
-# A cloud that fails without saying why is waited for this long. One that throttles, far longer.
+# A cloud that cannot be reached is waited for this long. One that throttles gets provisionTimeout.
 PATIENCE = 30
 # A cloud that has failed in one zone gets this long to bring a machine from another.
 OTHER_ZONES_PATIENCE = 30
@@ -131,7 +131,7 @@ def _follow_unfilled(
     unfilled = replace(memory.unfilled or Unfilled(since, since), machines=seen.desired - seen.live)
     if ordered_at is not None:
         unfilled = replace(unfilled, ordered=True)
-    if unfilled.in_part and not seen.failed:  # those have been withdrawn
+    if unfilled.in_part and not seen.failed:  # the failed machines have been withdrawn
         unfilled = replace(unfilled, given_up_at=None, in_part=False)
     if unfilled.given_up_at is not None and not unfilled.in_part:
         return replace(memory, unfilled=unfilled), []

@@ -10,8 +10,9 @@ from stepwell.core.model.groups import Group, Window
 from stepwell.core.state.windows import Span, next_span, stretches
 
 _HOUR = 3600
-# Advice has no clock, so it looks at the year 2027. A shorter gap is too short to buy a node in.
-_SAMPLE_YEAR, _YEAR, _USEFUL_GAP = 1_798_761_600, 365 * 24 * _HOUR, 299
+_YEAR = 365 * 24 * _HOUR
+_SAMPLE_YEAR = 1_798_761_600  # advice has no clock, so it looks at the year 2027
+_USEFUL_GAP = 299  # a gap between blackouts must be longer than this to buy a node in
 _MOST_STRETCHES = 400
 
 

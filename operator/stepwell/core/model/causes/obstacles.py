@@ -242,7 +242,7 @@ class Flagged(Obstacle, frozen=True):
     """It still sells, but others are asked first."""
 
     zone: str
-    is_avoided: bool  # so even the lower tiers are
+    is_avoided: bool  # even the lower tiers are asked first
     wait: float  # until that ends
 
     def __str__(self) -> str:
@@ -315,7 +315,7 @@ class UnlikeTemplate(Obstacle, frozen=True):
 
 
 class Several(Obstacle, frozen=True):
-    """A group's zones may each have their own."""
+    """More than one obstacle, as when a group's zones each have their own."""
 
     obstacles: tuple[Obstacle, ...]
     separator: str
