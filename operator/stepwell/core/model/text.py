@@ -16,7 +16,10 @@ def number(name: str, value: int) -> str:
     if not r.is_bytes(name):
         return str(value)
     mebibytes = value / r.MIB
-    return f"{mebibytes / 1024:.4g} GiB" if mebibytes >= 1024 else f"{mebibytes:.4g} MiB"
+    if mebibytes < 1024:
+        return f"{mebibytes:.4g} MiB"
+    gibibytes = mebibytes / 1024
+    return f"{gibibytes:.4g} GiB" if gibibytes < 1000 else f"{gibibytes:.0f} GiB"
 
 
 def amount(name: str, value: int) -> str:
