@@ -3,7 +3,6 @@
 import math
 from itertools import groupby
 
-from stepwell.core.model.pods import Shape
 from stepwell.core.packing.solve import Packer
 from stepwell.core.provisioning.by_solver import buy_cheapest
 from stepwell.core.provisioning.offerings import Tier
@@ -56,43 +55,47 @@ def _buy_tier(scope: Scope, ladders: Ladders, packer: Packer) -> None:
         buy_for(band)
 
 
-def drop_needless(scope: Scope, movable: dict[str, Shape]) -> None:
+def drop_needless(scope: Scope, movable: dict[str, Demand]) -> None:
     """Do not buy a node whose pods fit in what a lower tier's new nodes have left over."""
     ledger = scope.ledger
     infos = ledger.planned_nodes(scope.start)
     lowest = min((info.priority for info in infos if not info.is_accelerator), default=math.inf)
     full_below: set[tuple[str, int]] = set()  # no such pod fits below such a priority
     for info in reversed(infos):
-        shapes = _shapes_if_all_movable(info, movable)
-        if info.priority <= lowest or shapes is None:
+        demands = _demands_if_all_movable(info, movable)
+        if info.priority <= lowest or demands is None:
             continue
-        if not any((shape.key, info.priority) in full_below for shape in shapes):
-            _try_drop(ledger, info, shapes, full_below)
+        if not any((demand.shape.key, info.priority) in full_below for demand in demands):
+            _try_drop(ledger, info, demands, full_below)
 
 
-def _shapes_if_all_movable(info: NodeInfo, movable: dict[str, Shape]) -> list[Shape] | None:
-    shapes = [movable.get(key) for key in info.planned_pods]
-    free = [shape for shape in shapes if shape and not (shape.spread or shape.prefer)]
-    return free if len(free) == len(shapes) else None
+def _demands_if_all_movable(info: NodeInfo, movable: dict[str, Demand]) -> list[Demand] | None:
+    demands = [movable.get(key) for key in info.planned_pods]
+    free = [each for each in demands if each and not (each.shape.spread or each.shape.prefer)]
+    return free if len(free) == len(demands) else None
 
 
 def _try_drop(
-    ledger: Ledger, info: NodeInfo, shapes: list[Shape], full_below: set[tuple[str, int]]
+    ledger: Ledger, info: NodeInfo, demands: list[Demand], full_below: set[tuple[str, int]]
 ) -> None:
     checkpoint = ledger.checkpoint()
-    for shape in shapes:
+    for demand in demands:
+        shape = demand.shape
         count = info.planned_pods[shape.key]
         ledger.place(shape, info, -count)
-        moved = ledger.fill(shape, count, _new_and_below(info.priority))
+        moved = ledger.fill(shape, count, _new_and_below(info.priority, demand))
         if moved < count:
-            if not moved and shape is shapes[0]:
+            if not moved and demand is demands[0]:
                 full_below.add((shape.key, info.priority))
             ledger.rollback(checkpoint)
             return
     ledger.drop(info)
 
 
-def _new_and_below(priority: int) -> Accept:
-    return lambda info: (
-        info.origin is Origin.PLANNED and info.priority < priority and not info.is_accelerator
-    )
+def _new_and_below(priority: int, demand: Demand) -> Accept:
+    def accept(info: NodeInfo) -> bool:
+        if info.origin is not Origin.PLANNED or info.priority >= priority:
+            return False
+        return not info.is_accelerator and info.group_name not in demand.group_obstacles
+
+    return accept

@@ -15,7 +15,8 @@ def serve_fairly(provisioner: Provisioner, snapshot: Snapshot, demands: list[Dem
     used, whole = _use(snapshot, demands)
     queues: dict[str, deque[Demand]] = defaultdict(deque)
     for demand in demands:
-        queues[demand.shape.namespace].append(demand)
+        if not demand.obstacle:
+            queues[demand.shape.namespace].append(demand)
 
     def turn(namespace: str) -> tuple[float, str]:
         shares = (n / whole[name] for name, n in used[namespace].items() if n and name != r.PODS)

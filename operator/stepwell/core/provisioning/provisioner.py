@@ -144,7 +144,7 @@ class Provisioner:
         has_placed_any = first or partition.affinity_groups or partition.constrained
         pack(scope.afresh() if has_placed_any else scope, partition.independent, self._packer)
         fixed = {demand.shape.key for demand in chain.from_iterable(partition.affinity_groups)}
-        drop_needless(scope, {d.shape.key: d.shape for d in waiting if d.shape.key not in fixed})
+        drop_needless(scope, {d.shape.key: d for d in waiting if d.shape.key not in fixed})
         self.fill(waiting)
 
 
