@@ -6,12 +6,14 @@ from collections import Counter, defaultdict, deque
 from stepwell.core.model import resources as r
 from stepwell.core.model.snapshot import Snapshot
 from stepwell.core.provisioning.one_by_one import place
+from stepwell.core.provisioning.provisional import Provisional
 from stepwell.core.provisioning.provisioner import Provisioner
 from stepwell.core.scheduling.demand import Demand
 
 
 def serve_fairly(provisioner: Provisioner, snapshot: Snapshot, demands: list[Demand]) -> None:
     provisioner.fill(demands)
+    provisional = Provisional(provisioner.ledger, demands)
     used, whole = _use(snapshot, demands)
     queues: dict[str, deque[Demand]] = defaultdict(deque)
     for demand in demands:
@@ -32,6 +34,9 @@ def serve_fairly(provisioner: Provisioner, snapshot: Snapshot, demands: list[Dem
             queue.popleft()
         if queue:
             heapq.heappush(turns, turn(namespace))
+    if any(demand.shape.rules for demand in demands):
+        provisioner.take_back_rule_breakers(provisional)
+        provisioner.fill(demands)
 
 
 def _use(snapshot: Snapshot, demands: list[Demand]) -> tuple[dict[str, Counter[str]], Counter[str]]:

@@ -88,10 +88,14 @@ class Provisioner:
         if waiting := [demand for demand in _waiting(demands) if demand.shape.wide_rules]:
             for demand in waiting:
                 place(self.scope.afresh(), demand, demand.unplaced())
-            provisional.take_back_rule_breakers()
-            _drop_empty(self.ledger, self.scope.start)
+            self.take_back_rule_breakers(provisional)
         self.fill(demands)
         return first
+
+    def take_back_rule_breakers(self, provisional: Provisional) -> None:
+        """Unplan the pods that break a rule, and do not buy the nodes that this leaves empty."""
+        provisional.take_back_rule_breakers()
+        _drop_empty(self.ledger, self.scope.start)
 
     def fill(self, demands: list[Demand]) -> None:
         """Use room that is there already."""
