@@ -51,6 +51,10 @@ def test_the_chart_refuses_a_kubernetes_that_has_no_admission_policies(helm):
         helm("template", CHART, "--kube-version", "v1.29.15-gke.1")
 
 
+def test_the_chart_renders_with_the_reused_values_of_the_previous_release(render):
+    assert render({"surge": None, "flowSchema": None}) == render()
+
+
 def test_the_default_image_tag_is_the_packages_version(rendered):
     project = tomllib.loads(in_checkout("pyproject.toml").read_text())["project"]
 

@@ -1,4 +1,4 @@
-{{- if or .Values.hold.enabled .Values.podDeletionCost .Values.surge.enabled }}
+{{- if or .Values.hold.enabled .Values.podDeletionCost (.Values.surge).enabled }}
 {{- $annotations := list "stepwell.dev/pod-template-hash" }}
 {{- if .Values.podDeletionCost }}
 {{- $annotations = concat $annotations (list "controller.kubernetes.io/pod-deletion-cost" "stepwell.dev/deletion-cost") }}
@@ -55,7 +55,7 @@ spec:
         variables.hash == variables.oldHash ||
         variables.hash == [variables.oldHash[1], variables.oldHash[0]] && (
           !variables.oldHash[0].hasValue()
-          {{- if .Values.surge.enabled }} || (
+          {{- if (.Values.surge).enabled }} || (
             !variables.oldHash[1].hasValue() &&
             oldObject.metadata.?annotations[?"stepwell.dev/surge"].orValue("").lowerAscii() == "true")
           {{- end }})

@@ -53,7 +53,7 @@ spec:
             {{- if .Values.podDeletionCost }}
             - --pod-deletion-cost
             {{- end }}
-            {{- if .Values.surge.enabled }}
+            {{- if (.Values.surge).enabled }}
             - --surge
             {{- end }}
           {{- with .Values.env }}

@@ -33,7 +33,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction, events]
     verbs: [create]
-  {{- if or .Values.hold.enabled .Values.podDeletionCost .Values.surge.enabled }}
+  {{- if or .Values.hold.enabled .Values.podDeletionCost (.Values.surge).enabled }}
   # Narrowed by the ValidatingAdmissionPolicy of the same name.
   - apiGroups: [""]
     resources: [pods]
@@ -43,7 +43,7 @@ rules:
     resources: [replicasets]
     verbs: [get]
   {{- end }}
-  {{- if .Values.surge.enabled }}
+  {{- if (.Values.surge).enabled }}
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch]
