@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import structlog
 
@@ -12,6 +13,13 @@ from stepwell_providers.values import Description, ErrorReason, Observation
 log = structlog.get_logger()
 
 _LONGEST_PAUSE = 15
+
+
+class Prepared(NamedTuple):
+    """The cloud group whose settings Stepwell has changed."""
+
+    spec: GroupSpec
+    cloud_id: str  # empty if it had yet to be created
 
 
 @dataclass(slots=True, eq=False)
@@ -40,7 +48,7 @@ class CloudLink:
     observed_at: float = -math.inf
     prepare_at: float = -math.inf
     retry_at: float = -math.inf
-    prepared: bool = False
+    prepared: Prepared | None = None
     has_launched: bool = False
     detaching_since: dict[str, float] = field(default_factory=dict)
 

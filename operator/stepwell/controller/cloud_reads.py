@@ -141,6 +141,8 @@ class CloudReads:
                         link.observe_error = None
                     link.description, link.describe_error = described, None
                     link.describe_at = now + context.pace.describe
+                    if link.prepared and link.prepared.cloud_id not in ("", described.id):
+                        self._let_go(link)  # the NodeGroup has been pointed at another group
         self._wake(news=before != (link.description, link.describe_error))
 
     def _observe(self, batch: Sequence[tuple[CloudLink, str, int]]) -> None:
@@ -181,13 +183,11 @@ class CloudReads:
         return (link.observation, link.observe_error) != before
 
     def _let_go(self, link: CloudLink) -> None:
-        """A deleted NodeGroup's cloud group gets its own settings back, if they can be set."""
-        shared = link.description and any(
-            other.description and other.description.id == link.description.id
-            for other in self.links.values()
-        )
-        if link.prepared and not link.changing and not shared:
-            self._context.workers.spawn(partial(self._release, link.spec))
+        """A cloud group that has lost its NodeGroup gets its own settings back, if it can."""
+        prepared, link.prepared = link.prepared, None
+        named = {other.description.id for other in self.links.values() if other.description}
+        if prepared and prepared.cloud_id not in named and not link.changing:
+            self._context.workers.spawn(partial(self._release, prepared.spec))
 
     def _release(self, spec: GroupSpec) -> None:
         with suppress(CloudError):

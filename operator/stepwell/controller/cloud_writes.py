@@ -6,7 +6,7 @@ from functools import partial
 
 import structlog
 
-from stepwell.controller.cloud_link import CloudLink, pause
+from stepwell.controller.cloud_link import CloudLink, Prepared, pause
 from stepwell.controller.cloud_reads import CloudReads
 from stepwell.controller.context import Context
 from stepwell.controller.events import Events
@@ -111,6 +111,7 @@ class CloudWrites:
 
     def _prepare(self, link: CloudLink) -> None:
         context, spec, failure = self._context, link.spec, None
+        description = link.description
         try:
             context.providers.get(spec).prepare(spec)
         except Exception as error:  # one bad group must not stop the others
@@ -124,7 +125,7 @@ class CloudWrites:
             )
             link.prepare_at = now + wait if link.spec is spec else now
             if not failure:
-                link.prepared = True
+                link.prepared = Prepared(spec, description.id if description else "")
                 if spec.cloud.create:
                     link.describe_at = link.observed_at = -math.inf
         context.look_again()  # a pass may have found the group busy
@@ -221,7 +222,7 @@ class CloudWrites:
 
     def _retire(self, link: CloudLink, provider: Provider) -> None:
         provider.release(link.spec, delete=True)
-        link.prepared = False
+        link.prepared = None
         log.info("deleted the cloud group", group=link.spec.name)
         context = self._context
         obj = context.inventory.groups().get(link.spec.name)
