@@ -231,3 +231,14 @@ def test_an_absurd_price_is_refused_by_name(stepwell, command):
     result = stepwell(command, "-f", "-", "-o", "json", stdin=as_dump(objects))
     assert result.exit_code == 2
     assert "spec.hourlyPrice" in result.stderr
+
+
+@pytest.mark.parametrize(("declared", "bill"), [("Spot", 0.096), ("Reserved", 0.01)])
+def test_an_on_demand_label_counts_in_a_spot_group_and_not_in_a_reservation(assess, declared, bill):
+    member = worker("n")
+    member["metadata"]["labels"]["eks.amazonaws.com/capacityType"] = "ON_DEMAND"
+    stated = {"hourlyPrice": bill} if declared == "Reserved" else {}
+    result = assess(
+        group(capacityType=declared, aws=ADOPTED, **stated), member, running("web", "n")
+    )
+    assert result["now"]["hourlyCost"] == bill

@@ -26,4 +26,7 @@ def ask_the_cloud(providers: Providers, spec: GroupSpec) -> CloudView:
 def with_members(nodes: tuple[Node, ...], group: str, view: CloudView) -> tuple[Node, ...]:
     index, machines = NodeIndex(nodes), view.observation.machines if view.observation else ()
     members = {node.name for machine in machines for node in index.nodes_of(machine)}
-    return tuple(in_group(node, group) if node.name in members else node for node in nodes)
+    declared = view.description.capacity_type if view.description else None
+    return tuple(
+        in_group(node, group, declared) if node.name in members else node for node in nodes
+    )

@@ -30,6 +30,11 @@ _CAPACITY_TYPES = {
     "node-lifecycle": {"spot": CapacityType.SPOT},  # eksctl's
     "node-role.kubernetes.io/spot-worker": {"true": CapacityType.SPOT},  # kOps'
 }
+_ON_DEMAND = {
+    "eks.amazonaws.com/capacityType": "on_demand",
+    KARPENTER_CAPACITY: "on-demand",
+    "node-lifecycle": "on-demand",
+}
 # The Auto Scaling group tags that name a group, each with the label that its nodes have.
 _NAMING_TAGS = {"eks:nodegroup-name": EKS_GROUP, EKSCTL_GROUP: EKSCTL_GROUP, KOPS_GROUP: KOPS_GROUP}
 # How each tool names the Auto Scaling group behind the group in a node's label.
@@ -63,6 +68,11 @@ def capacity_type(node: Node) -> CapacityType | None:
     """None where no label says that it is spot or reserved, and Stepwell has not labelled it."""
     said = (kinds.get(node.labels.get(key, "").lower()) for key, kinds in _CAPACITY_TYPES.items())
     return capacity_type_of(node.labels) or next(filter(None, said), None)
+
+
+def says_on_demand(node: Node) -> bool:
+    """So may the labels of a machine in a capacity reservation."""
+    return any(node.labels.get(key, "").lower() == value for key, value in _ON_DEMAND.items())
 
 
 def why_it_is_no_worker(node: Node) -> str:

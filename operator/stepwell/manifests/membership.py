@@ -15,20 +15,22 @@ from stepwell_providers.values import CapacityType
 
 def with_groups(nodes: Iterable[Node], specs: Collection[GroupSpec]) -> tuple[Node, ...]:
     """Each node that has no group yet is labelled with the one that its cloud's labels name."""
-    names = {spec.name for spec in specs}
+    declared = {spec.name: spec.capacity_type for spec in specs}
 
     def labelled(node: Node) -> Node:
-        if node.labels.get(GROUP_LABEL) in names:
+        if node.labels.get(GROUP_LABEL) in declared:
             return node
         group = cloud_labels.group_of(node, specs)
-        return in_group(node, group) if group else node
+        return in_group(node, group, declared[group]) if group else node
 
     return tuple(map(labelled, nodes))
 
 
-def in_group(node: Node, group: str) -> Node:
-    """With the labels that the operator would give it."""
+def in_group(node: Node, group: str, declared: CapacityType | None = None) -> Node:
+    """With the labels that the operator would give it. `declared` is its group's capacity type."""
     capacity_type = cloud_labels.capacity_type(node)
+    if declared is not CapacityType.RESERVED and cloud_labels.says_on_demand(node):
+        capacity_type = capacity_type or CapacityType.ON_DEMAND
     shown = {INSTANCE_TYPE: cloud_labels.instance_type(node), ZONE: cloud_labels.zone(node)}
     labels = {**{key: value for key, value in shown.items() if value}, **node.labels}
     labels |= capacity_label(capacity_type) if capacity_type else {}
