@@ -201,6 +201,7 @@ class ControlPlane:
             f"--enable-priority-and-fairness={str(self._flow_control).lower()}",
             "--allow-privileged=true",
             *self._gate_flags,
+            *["--runtime-config=api/alpha=true"] * bool(self._gate_flags),  # their kinds
         )
         server.wait_until(lambda: self.api.answers("/readyz"), "ready", timeout=120)
 

@@ -36,13 +36,14 @@ from stepwell_lab.sweep import sweep
 CASES, BATCH, PROBES = int(os.environ.get("CLAIM_CASES", 60)), 100, 3
 GPU, NIC = "gpu.example.com", "nic.example.com"
 OWN = f"device.attributes['{GPU}']"
-EXTENDED = ["example.com/gpu", "deviceclass.resource.kubernetes.io/mig"]
+# Kubernetes 1.34 ignores a class's implicit name, deviceclass.resource.kubernetes.io/CLASS.
+EXTENDED = ["example.com/gpu", "example.com/mig"]
 CLASSES = [
     device_class(GPU, extendedResourceName=EXTENDED[0]),
     device_class(NIC),
-    device_class(GPU, "mig", f"{OWN}.type == 'mig'"),
+    device_class(GPU, "mig", f"{OWN}.type == 'mig'", extendedResourceName=EXTENDED[1]),
 ]
-LATER_GATES = ["DRAConsumableCapacity", "DRADeviceTaints", "DRAExtendedResource"]
+LATER_GATES = ["DRADeviceTaints", "DRAExtendedResource"]
 SELECTORS = [
     f"device.capacity['{GPU}'].memory.compareTo(quantity('20Gi')) >= 0",
     f"device.capacity['{GPU}'].memory.isLessThan(quantity('40960Mi'))",
@@ -149,15 +150,16 @@ def generate(seed):
 
 
 def with_later_features(case):
-    """Device taints, `distinctAttribute`, and plain requests that a class serves."""
+    """Device taints, and plain requests that a class serves.
+
+    Not `distinctAttribute`: with its gate on, Kubernetes 1.34 allocates devices that break it.
+    """
     draw = Random(case.name)
-    for each in case.fixtures:
-        for published in each["spec"]["devices"] if each["kind"] == "ResourceSlice" else ():
-            if draw.random() < 0.15:
-                effect = draw.choice(["NoSchedule", "NoExecute"])
-                published["taints"] = [{"key": "example.com/broken", "effect": effect}]
-        if each["kind"] == "ResourceClaimTemplate" and draw.random() < 0.3:
-            each["spec"]["spec"]["devices"]["constraints"] = [{"distinctAttribute": ROOT}]
+    slices = (each["spec"] for each in case.fixtures if each["kind"] == "ResourceSlice")
+    for published in (each for spec in slices for each in spec["devices"]):
+        if draw.random() < 0.15:
+            effect = draw.choice(["NoSchedule", "NoExecute"])
+            published["taints"] = [{"key": "example.com/broken", "effect": effect}]
     for pods in (case.residents, case.probes):
         if draw.random() < 0.35:
             limits = {draw.choice(EXTENDED): str(draw.choice([1, 1, 2, 3]))}
@@ -260,7 +262,7 @@ def test_the_model_agrees_with_the_scheduler(trials):
 
 
 @pytest.mark.lab
-def test_the_model_agrees_on_taints_distinct_attributes_and_extended_resources():
+def test_the_model_agrees_on_device_taints_and_extended_resources():
     cases = [with_later_features(generate(seed)) for seed in range(CASES)]
     with ControlPlane(feature_gates=LATER_GATES) as plane:
         Release(plane).install()
