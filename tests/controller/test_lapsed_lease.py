@@ -5,6 +5,7 @@ import pytest
 from stepwell.controller.live.workers import Threads
 from stepwell.kube.errors import NotLeader
 from stepwell.manifests.kinds import Kind
+from stepwell_lab.capacity_requests import request
 from tests.simulation.objects import workload
 from tests.simulation.stage import ON_DEMAND, intercept, scale, start, status
 
@@ -48,3 +49,12 @@ def test_a_dropped_status_is_made_up(run):
     run.world.api.patch(Kind.NODE_GROUP, "on-demand", {"spec": {"hourlyPrice": 2}})
     run.wait(15)
     assert status(run, "on-demand") != before
+
+
+def test_a_dropped_answer_to_a_request_is_made_up(run):
+    lapse(run, seconds=5)
+    asked = request("job", {"absent": 1})
+    asked["metadata"]["namespace"] = "default"
+    run.world.api.create(Kind.PROVISIONING_REQUEST, asked)
+    run.wait(15)
+    assert "status" in run.world.api.get(Kind.PROVISIONING_REQUEST, "job", "default")

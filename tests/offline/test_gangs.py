@@ -1,6 +1,7 @@
 """`stepwell plan` for Kubernetes' own PodGroup, and for ProvisioningRequests."""
 
 import pytest
+import yaml
 
 from stepwell_lab import workloads
 from stepwell_lab.capacity_requests import CHECK, consuming, pod_template, request
@@ -92,3 +93,8 @@ def test_a_request_that_cannot_be_met_buys_nothing_and_is_told_why(plan, asked, 
     result = plan(*LADDER, WORKER, asked)
     assert (buys(result), states(result)) == ({}, [state])
     assert said in result["requests"][0]["message"]
+
+
+def test_plan_says_when_a_pod_group_is_not_in_its_input(stepwell):
+    result = stepwell("plan", "-f", "-", stdin=yaml.safe_dump_all([*LADDER, MEMBERS]))
+    assert "no PodGroup default/train" in result.stderr

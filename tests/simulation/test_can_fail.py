@@ -281,10 +281,10 @@ def evict_the_last_ready_replica(patch):
 
 
 def evict_jobs(patch):
-    def on(on, self, node, policy):
-        return on(self, node, replace(policy, jobs="Evict"))
+    def of_pods(of_pods, self, node, policy):
+        return of_pods(self, node, replace(policy, jobs="Evict"))
 
-    wrap(patch, protections.Protections, "on", on)
+    wrap(patch, protections.Protections, "of_pods", of_pods)
 
 
 def overlook_local_volumes(patch):

@@ -156,7 +156,7 @@ def _print(node: "Node", group: "Group", output: Format) -> None:
     say(f"{node.name}, in the group {group.name}", bold=True)
     rows = [(key, _text(each.value), each.source) for key, each in values.items()]
     print_table(["SETTING", "VALUE", "FROM"], rows)
-    if node.cordoned and not node.marks.cordoned:
+    if node.has_users_cordon:
         say("Someone else has cordoned it. Stepwell leaves that to kubectl uncordon.")
 
 

@@ -30,8 +30,8 @@ class Kube(Protocol):
 
     def create_event(self, event: Json) -> None: ...
 
-    def synchronise(self, *kinds: Kind) -> bool:
-        """Check the inventory's objects of these kinds against a live list, and mend it.
+    def synchronise(self, kind: Kind) -> bool:
+        """Check the inventory's objects of this kind against a live list, and mend it.
 
         For pods, only those without a node. Returns whether it held any that no longer belong
         or, for nodes, lacked any.

@@ -8,7 +8,7 @@ import structlog
 
 from stepwell.controller.context import Context
 from stepwell.core.model.plan import RequestVerdict
-from stepwell.kube.errors import ApiError, Conflict, NotFound
+from stepwell.kube.errors import ApiError, Conflict, NotFound, NotLeader
 from stepwell.manifests.capacity_requests import RequestObject, request_status
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.patches import status_patch
@@ -34,7 +34,7 @@ def answer_requests(context: Context, verdicts: list[RequestVerdict], now: float
                 context.inventory.put(kind, stored)
                 context.changed()
                 log.info("answered a request", request=request.full_name, state=state)
-        except ApiError as error:
+        except (ApiError, NotLeader) as error:  # a lapsed Lease may yet be renewed
             log.warning("could not write", kind=kind.kind, name=request.full_name, error=str(error))
             failed.append(request.full_name)
 

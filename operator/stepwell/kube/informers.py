@@ -66,8 +66,8 @@ class Informers:
     def relist(self, kind: Kind) -> None:
         self._by_kind[kind].relist()
 
-    def synchronise(self, *kinds: Kind) -> bool:
-        return sum(self._by_kind[kind].check() for kind in kinds) > 0
+    def synchronise(self, kind: Kind) -> bool:
+        return self._by_kind[kind].check()
 
     def _recheck(self) -> NoReturn:
         while True:
@@ -89,5 +89,5 @@ class LiveKube(Client):
         super().__init__(credentials, before_write)
         self._informers = informers
 
-    def synchronise(self, *kinds: Kind) -> bool:
-        return self._informers.synchronise(*kinds)
+    def synchronise(self, kind: Kind) -> bool:
+        return self._informers.synchronise(kind)

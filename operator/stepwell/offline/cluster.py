@@ -12,6 +12,7 @@ from stepwell.core.model.memory import Backoff, GroupMemory, Memory
 from stepwell.core.model.nodes import nodes_by_group
 from stepwell.core.model.pods import Pod
 from stepwell.core.model.snapshot import CloudView, Options, Snapshot, with_nodes
+from stepwell.core.model.text import some
 from stepwell.manifests.groups import may_surge
 from stepwell.manifests.inventory import Inventory
 from stepwell.manifests.kinds import Kind
@@ -60,10 +61,7 @@ def load(manifests: Iterable[Manifest], now: float) -> Loaded:
     options = replace(_FROM_FILES, surge=may_surge(inventory.groups().values()))
     snapshot = replace(snapshot, groups=(), nodes=nodes, pending=pending, options=options)
     members = nodes_by_group(nodes)
-    groups, notes = [], list(workloads.skipped)
-    is_claimed = (pod.shape.device_claims for node in nodes for pod in node.pods)
-    if snapshot.dra and not snapshot.dra.slices and any(is_claimed):
-        notes.append("running pods claim devices, and the input has no ResourceSlice; add them")
+    groups, notes = [], [*workloads.skipped, *_what_is_missing(snapshot)]
     for manifest in ladder:
         try:
             groups.append(describe_group(manifest.body, members[manifest.name]))
@@ -72,6 +70,15 @@ def load(manifests: Iterable[Manifest], now: float) -> Loaded:
                 raise manifest.error(error) from None
             notes.append(f"left out {manifest.error(error)}")
     return Loaded(*with_described(snapshot, Memory(), groups), notes)
+
+
+def _what_is_missing(snapshot: Snapshot) -> Iterator[str]:
+    is_claimed = (pod.shape.device_claims for node in snapshot.nodes for pod in node.pods)
+    if snapshot.dra and not snapshot.dra.slices and any(is_claimed):
+        yield "running pods claim devices, and the input has no ResourceSlice; add them"
+    named = {pod.shape.gang for pod in snapshot.pending if pod.shape.gang}
+    if absent := sorted(named - snapshot.gangs.keys()):
+        yield f"the input has no PodGroup {some(absent)}, so those pods are planned singly"
 
 
 def with_described(

@@ -95,7 +95,7 @@ class Process:
     def create_event(self, event: Json) -> None:
         """Nobody reads them here."""
 
-    def synchronise(self, *kinds: Kind) -> bool:
+    def synchronise(self, kind: Kind) -> bool:
         return False
 
 

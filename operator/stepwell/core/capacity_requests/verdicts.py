@@ -14,7 +14,7 @@ from stepwell.core.capacity_requests.progress import (
 )
 from stepwell.core.capacity_requests.stand_ins import consumers_by_request, pod_set_of
 from stepwell.core.model.capacity_requests import CHECK, ENDINGS, ProvisioningRequest
-from stepwell.core.model.nodes import Node
+from stepwell.core.model.nodes import GROUP_LABEL, Node
 from stepwell.core.model.plan import Condition, Event, RequestVerdict
 from stepwell.core.model.pods import Pod
 from stepwell.core.model.selectors import ZONE
@@ -165,7 +165,7 @@ def _provisioned(request: ProvisioningRequest, homes: list[tuple[NodeInfo, Pod]]
         assert info.node
         places[booking.node_id(info.node)][pod_set_of(pod)] += 1
     shared = {
-        "nodeGroup": {info.group_name for info, _ in homes},
+        "nodeGroup": {info.labels.get(GROUP_LABEL, "") for info, _ in homes},
         "zone": {info.labels.get(ZONE, "") for info, _ in homes},
     }
     details = {
