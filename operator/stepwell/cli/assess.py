@@ -1,6 +1,7 @@
 """`stepwell assess`."""
 
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stepwell.cli.cluster import Context, Kubeconfig, connect, files_or_cluster
@@ -54,20 +55,23 @@ def assess(
                 loaded = load(cluster_manifests(api), now)
         with progress(f"Assessing {count(len(loaded.snapshot.nodes), 'node')}") as tell:
             findings = find(loaded, now, tell)
-    if output is Format.JSON:
-        print_json(findings.to_json())
-    else:
-        _print(findings)
-    for note in findings.notes:
-        remark(f"note: {note}")
-    if report:
-        from stepwell.offline.assessment.page import render
+    try:
+        if output is Format.JSON:
+            print_json(findings.to_json())
+        else:
+            _print(findings)
+        for note in findings.notes:
+            remark(f"note: {note}")
+    finally:  # a reader such as `head` may have closed the pipe
+        if report:
+            _write(report, findings, file_names(inputs) or context or "the current context", now)
 
-        sources = {
-            "Cluster": file_names(inputs) or context or "the current context",
-            "Assessed": time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(now)),
-        }
-        write_report(report, render(findings, sources))
+
+def _write(report: Path, findings: "Findings", cluster: str, now: float) -> None:
+    from stepwell.offline.assessment.page import render
+
+    assessed = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(now))
+    write_report(report, render(findings, {"Cluster": cluster, "Assessed": assessed}))
 
 
 def _print(findings: "Findings") -> None:

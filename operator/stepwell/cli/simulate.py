@@ -108,12 +108,14 @@ def simulate(
         fail("only one input can come from standard input")
     check_report(report, inputs)
     comparison = _run(sources["Ladder"], sources["Compared"], trace, conditions)
-    _print(comparison, output)
-    if report:
-        from stepwell.simulator.report.page import render
+    try:
+        _print(comparison, output)
+    finally:  # a reader such as `head` may have closed the pipe
+        if report:
+            from stepwell.simulator.report.page import render
 
-        names = {role: file_names(each) for role, each in sources.items() if each}
-        write_report(report, render(comparison, names))
+            names = {role: file_names(each) for role, each in sources.items() if each}
+            write_report(report, render(comparison, names))
 
 
 def _seconds(flag: str, text: str, most: int) -> float:

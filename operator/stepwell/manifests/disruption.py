@@ -1,4 +1,4 @@
-"""PodDisruptionBudgets and PodGroups: what limits the pods that may go, or start, together."""
+"""PodDisruptionBudgets, and the evictions that each allows."""
 
 import re
 from collections.abc import Iterable
