@@ -30,9 +30,10 @@ def card(kind="gpu"):
     return Device(NVIDIA, (Attribute(f"{NVIDIA}/type", "string", kind),))
 
 
-def publish(scene, **by_node):
+def publish(scene, count=1, **by_node):
     slices = tuple(
-        ResourceSlice(d.driver, n, 1, 1, n, (Published("0", d),)) for n, d in by_node.items()
+        ResourceSlice(d.driver, n, 1, 1, n, tuple(Published(str(i), d) for i in range(count)))
+        for n, d in by_node.items()
     )
     scene.more["dra"] = Dra({NVIDIA: DeviceClass(WHOLE_GPU)}, slices, frozenset(), evaluate)
 
@@ -107,3 +108,51 @@ def test_a_group_with_only_a_device_plugin_is_not_kept_waiting_by_a_class(scene)
     publish(scene)
     scene.node("gpu", "n1", age=5)
     assert (scene.step().groups["gpu"].ready, mismatch(scene.step(590))) == (1, "")
+
+
+@pytest.fixture
+def four_cards(scene):
+    """A group's only node, with no slices yet."""
+    scene.group("gpu", has={"nvidia.com/gpu": 4}, cloud={"gpus": 4})
+    scene.node("gpu", "n1", has={"nvidia.com/gpu": 0})
+    return scene
+
+
+def lose_the_node_and_claim_four(scene):
+    scene.remove("gpu", "n1")
+    publish(scene)
+    claims = (Claim(((DeviceRequest("gpu", NVIDIA, WHOLE_GPU, count=4),),)),)
+    scene.pending = list(pods("train", cpu=100, shape={"device_claims": claims}))
+
+
+@pytest.mark.parametrize("left", [{"count": 3, "n1": card()}, {}], ids=["a card", "the driver"])
+def test_what_fails_on_a_groups_last_node_says_nothing_of_the_next(four_cards, left):
+    publish(four_cards, 4, n1=card())
+    four_cards.step(1)
+    publish(four_cards, **left)
+    four_cards.step(700)
+    lose_the_node_and_claim_four(four_cards)
+    assert four_cards.buys(60) == {"gpu": 1}
+
+
+def test_fewer_cards_than_the_catalogues_are_believed_for_some_hours_and_not_for_ever(four_cards):
+    publish(four_cards, 3, n1=card())
+    four_cards.step(1)
+    lose_the_node_and_claim_four(four_cards)
+    assert [four_cards.buys(wait) for wait in (60, 2 * 3600, 5 * 3600)] == [{}, {}, {"gpu": 1}]
+
+
+def test_a_driver_that_used_to_publish_and_fails_on_a_new_node_stops_the_buying(joined):
+    publish(joined, n1=card())
+    joined.step(1)
+    joined.remove("gpu", "n1")
+    publish(joined)
+    assert joined.buys(60) == {"gpu": 1}
+    joined.answer("gpu", 1)
+    joined.machine("gpu", "n2")
+    joined.step(1)
+    joined.node("gpu", "n2", age=0, has={"nvidia.com/gpu": 0})
+    joined.step(1)
+    assert "n2 published no ResourceSlice" in mismatch(joined.step(600))
+    joined.remove("gpu", "n2")
+    assert [joined.buys(3600) for _ in range(5)] == [{}] * 5

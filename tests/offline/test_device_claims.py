@@ -266,3 +266,14 @@ def test_a_slip_in_a_claim_is_refused_by_name(stepwell, template, said):
     result = stepwell("plan", "-f", "-", stdin=as_dump([ONE, CLASS, template, pods("any")]))
     assert result.exit_code == 2
     assert said in result.stderr
+
+
+def test_running_pods_that_share_a_claim_take_its_card_once(plan):
+    shared = devices.claim("shared", wanted())
+    given = {"request": "r0", "driver": NVIDIA, "pool": "n", "device": "gpu-0"}
+    shared["status"] = {"allocation": {"devices": {"results": [given]}}}
+    uses = {"nodeName": "n", "resourceClaims": [{"name": "gpu", "resourceClaimName": "shared"}]}
+    sharers = [workloads.pod(f"sharer-{n}", **uses) for n in range(3)]
+    cards = resource_slice("n", NVIDIA, [t4(n) for n in range(4)])
+    cluster = FOUR, CLASS, ANY, gpu_node(group="four"), cards, shared, *sharers
+    assert [buys(plan(*cluster, pods("any", count))) for count in (3, 4)] == [{}, {"four": 1}]

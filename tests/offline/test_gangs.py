@@ -98,3 +98,24 @@ def test_a_request_that_cannot_be_met_buys_nothing_and_is_told_why(plan, asked, 
 def test_plan_says_when_a_pod_group_is_not_in_its_input(stepwell):
     result = stepwell("plan", "-f", "-", stdin=yaml.safe_dump_all([*LADDER, MEMBERS]))
     assert "no PodGroup default/train" in result.stderr
+
+
+def test_a_gang_with_a_launcher_tries_its_workers_other_zones_before_the_next_tier(plan):
+    zones = ["us-east-1a", "us-east-1b"]
+    taint = {"key": "nvidia.com/gpu", "effect": "NoSchedule"}
+    gpus = {"instanceTypes": ["g4dn.xlarge"], "zones": zones, "node": {"taints": [taint]}}
+    ladder = group("cpu", zones=zones), group("spot", priority=2, **gpus), group("dear", **gpus)
+    worker = pod_template("worker", resources={"nvidia.com/gpu": 1}, tolerations=[taint])
+    roles = pod_template("launcher"), worker
+    asked = request("job", {"launcher": 1, "worker": 3})
+    result = plan(*ladder, *roles, asked, flags=["--unavailable", "spot/us-east-1a"])
+    assert buys(result) == {"cpu": 1, "spot": 3}
+
+
+def test_a_request_is_booked_in_one_zone_where_ready_nodes_allow(plan):
+    nodes = [node(name, "spot") for name in "abc"]
+    for each in nodes[1:]:
+        each["metadata"]["labels"]["topology.kubernetes.io/zone"] = "us-east-1b"
+    spot = group("spot", zones=["us-east-1a", "us-east-1b"])
+    result = plan(spot, *nodes, WORKER, request("job", {"worker": 2}))
+    assert [each["node"] for each in result["scaleDown"]] == ["a"]

@@ -117,6 +117,18 @@ def test_of_two_requests_with_room_for_one_the_older_is_provisioned(names):
     assert ["Provisioned" in holding(run, name) for name in names] == [True, False]
 
 
+def test_the_status_says_what_has_become_of_a_booking():
+    def message():
+        return next(c["message"] for c in status(run)["conditions"] if c["type"] == "Provisioned")
+
+    run = ask(start(SPOT))
+    run.wait(100)
+    scale(run, workload("intruder", 3000), 1, then_wait=10)
+    assert "other pods have taken the room of 1 of its 4 pods" in message()
+    scale(run, consumers(), 4, then_wait=100)
+    assert message() == "its pods have come"
+
+
 def test_a_lost_node_revokes_a_booking():
     run = ask(start(SPOT))
     run.wait(100)

@@ -147,8 +147,12 @@ class PodReader:
     def _pending_status(self, obj: PodObject, shape: Shape) -> _Status:
         scheduled = _condition(obj, "PodScheduled") or Condition()
         is_refused = not scheduled.holds and scheduled.reason == "Unschedulable"
+        # The scheduler errs on a selector that fails, and never tries a pod whose claim is missing.
+        is_refused |= scheduled.reason == "SchedulerError" and "CEL runtime" in scheduled.message
+        has_no_claims_yet = obj.spec.resource_claims and not obj.status.resource_claim_statuses
+        is_never_tried = bool(has_no_claims_yet and shape.unjudgeable)
         return _Status(
-            unschedulable=is_refused or not self._provenance.has_status,
+            unschedulable=is_refused or is_never_tried or not self._provenance.has_status,
             pinned=_is_pinned(shape),
             nominated_node=obj.status.nominated_node_name,
             scheduler_message=self.pool.share(scheduled.message) if is_refused else "",

@@ -204,8 +204,9 @@ OBSTRUCTIONS = (
         "CannotJudge",
         (blockers.PodInGang, blockers.PodUnjudgeable),
         "Running gangs, and pods with a claim or a volume that Stepwell cannot follow",
-        "If the input is a dump, add its pv, pvc, sc, deviceclasses, resourceslices, "
-        "resourceclaims and resourceclaimtemplates. Otherwise these pods stay",
+        "Gangs, and device claims that are shared or do more than count, always stay. For the "
+        "rest, if the input is a dump, add its pv, pvc, sc, deviceclasses, resourceslices, "
+        "resourceclaims and resourceclaimtemplates",
         None,
     ),
 )

@@ -1,7 +1,7 @@
 """What each request's status should say, once its stand-ins have been planned."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from stepwell.core.capacity_requests import booking
@@ -77,7 +77,7 @@ class Verdicts:
             return _waiting(
                 request, "Provisioning", f"waiting for {count(len(late), 'node')} of {groups}"
             )
-        return _provisioned(request, homes)
+        return _booked(request, homes)
 
     def _without_room(self, request: ProvisioningRequest) -> RequestVerdict:
         stuck = (
@@ -100,19 +100,19 @@ class Verdicts:
             )
         booked = booking.booking_of(request)
         if request.details.get(booking.KEY) == booking.USED:
-            return RequestVerdict(request, "Provisioned", "its pods have come")
+            return _as_provisioned(request, "its pods have come")
         if not booked:
             return RequestVerdict(request, "Provisioned", "another answered it, so no room is kept")
         if sum(bool(pod.node) for pod in self._consumers[request.full_name]) >= request.pods:
-            return RequestVerdict(
-                request, "Provisioned", "its pods have come", (), {booking.KEY: booking.USED}
-            )
+            return _as_provisioned(request, "its pods have come", {booking.KEY: booking.USED})
         if lost := booked.keys() - self._lasting_nodes:
             why = f"{len(lost)} of its {count(len(booked), 'node')} went before its pods had come"
             return _ended(request, "CapacityRevoked", "NodeLost", why)
-        return RequestVerdict(
-            request, "Provisioned", f"its room is kept on {count(len(booked), 'node')}"
-        )
+        if taken := self._ledger.unbooked[request.full_name]:
+            whose = f"{taken} of its {count(request.pods, 'pod')}"
+            why = f"other pods have taken the room of {whose}, which will buy as any pod does"
+            return _as_provisioned(request, why)
+        return _as_provisioned(request, f"its room is kept on {count(len(booked), 'node')}")
 
     @cached_property
     def _homes(self) -> defaultdict[str, list[tuple[NodeInfo, Pod]]]:
@@ -159,7 +159,7 @@ def _ended(request: ProvisioningRequest, ending: str, reason: str, message: str)
     return RequestVerdict(request, ending, message, (Condition(ending, True, reason, message),))
 
 
-def _provisioned(request: ProvisioningRequest, homes: list[tuple[NodeInfo, Pod]]) -> RequestVerdict:
+def _booked(request: ProvisioningRequest, homes: list[tuple[NodeInfo, Pod]]) -> RequestVerdict:
     places: dict[str, list[int]] = defaultdict(lambda: [0] * len(request.pod_sets))
     for info, pod in homes:
         assert info.node
@@ -171,13 +171,13 @@ def _provisioned(request: ProvisioningRequest, homes: list[tuple[NodeInfo, Pod]]
     details = {
         key: min(values) for key, values in shared.items() if len(values) == 1 and min(values)
     }
-    reason = "CapacityIsFound" if request.provisioning_class == CHECK else "CapacityIsProvisioned"
     message = f"its room is kept on {count(len(places), 'node')}"
+    return _as_provisioned(request, message, details | {booking.KEY: booking.as_text(places)})
+
+
+def _as_provisioned(
+    request: ProvisioningRequest, message: str, details: Mapping[str, str] = {}
+) -> RequestVerdict:
+    reason = "CapacityIsFound" if request.provisioning_class == CHECK else "CapacityIsProvisioned"
     conditions = _ACCEPTED, Condition("Provisioned", True, reason, message)
-    return RequestVerdict(
-        request,
-        "Provisioned",
-        message,
-        conditions,
-        details | {booking.KEY: booking.as_text(places)},
-    )
+    return RequestVerdict(request, "Provisioned", message, conditions, details)

@@ -8,7 +8,7 @@ from stepwell.core.devices import catalogue
 from stepwell.core.devices.outlook import Outlook, outlook_of
 from stepwell.core.devices.pools import Extended, Pools, driver_resource
 from stepwell.core.devices.selection import Selection
-from stepwell.core.devices.sharing import with_one_holder_each
+from stepwell.core.devices.sharing import shares_a_claim, with_one_holder_each, with_one_holder_on
 from stepwell.core.devices.stock import Stock, stock_by_node, untouched
 from stepwell.core.model.devices import Device, Dra, ExpectedDevices
 from stepwell.core.model.memory import GroupMemory, Memory
@@ -29,16 +29,15 @@ def as_resources(
     remote = stocks.pop("", Stock())
     outlooks = dict(_outlooks(snapshot, dra, memory, stocks, now))
     pending = tuple(with_one_holder_each(snapshot.pending))
-    bound = (pod for node in snapshot.nodes for pod in node.pods)
+    nodes = [_counting_once(node, stocks) for node in snapshot.nodes]
+    bound = (pod for node in nodes for pod in node.pods)
     shapes = {id(pod.shape): pod.shape for pods in (pending, bound) for pod in pods}
     shapes |= {id(each.shape): each.shape for each in snapshot.daemon_sets}
     translator = _Translator(dra, shapes.values(), stocks, remote, outlooks.values())
     claiming = {id(pod.shape): pod.shape for pod in pending if pod.shape.device_claims}
     snapshot = replace(
         snapshot,
-        nodes=tuple(
-            translator.node(node, stocks.get(node.name, Stock())) for node in snapshot.nodes
-        ),
+        nodes=tuple(translator.node(node, stocks.get(node.name, Stock())) for node in nodes),
         pending=tuple(map(translator.pod, pending)),
         daemon_sets=tuple(map(translator.daemon_set, snapshot.daemon_sets)),
         expected_devices={
@@ -51,6 +50,11 @@ def as_resources(
     )
     learned = {name: outlook.memory for name, outlook in outlooks.items()}
     return snapshot, replace(memory, groups={**memory.groups, **learned})
+
+
+def _counting_once(node: Node, stocks: Mapping[str, Stock]) -> Node:
+    is_shared = node.name in stocks and any(shares_a_claim(pod.shape) for pod in node.pods)
+    return with_one_holder_on(node) if is_shared else node
 
 
 def _outlooks(

@@ -152,6 +152,7 @@ class GroupMemory(Struct, frozen=True, rename="camel", omit_defaults=True):
     learned: Learned | None = None
     # By instance type: each kind of device that a real node published, and how many.
     devices: Mapping[str, tuple[tuple[Device, int], ...]] = {}
+    fewer_devices_until: float = 0  # when to forget `devices` that are fewer than foretold
     no_devices: NoDevices | None = None
     refusals: tuple[Refusal, ...] = ()
     evictions: tuple[Eviction, ...] = ()  # of pods from its nodes

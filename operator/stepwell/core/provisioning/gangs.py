@@ -136,9 +136,11 @@ class _Placer:
         if has_one_kind or len(demands) == 1:
             return False
         # No one kind of node suits all its roles (a launcher and GPU workers): a group for each.
-        checkpoint = ledger.checkpoint()
-        for zone in self._zones(dict.fromkeys(o.info.zone for o in offerings.all)):
-            if all(self._place_role(demand, zone) for demand in demands):
+        # The hardest role goes down the ladder, and the others follow it to its zone.
+        checkpoint, (lead, *others) = ledger.checkpoint(), demands
+        for site in list(self._sites([lead])):
+            has_lead = _attempt(self._within(site), [lead])
+            if has_lead and all(self._place_role(demand, site.zone) for demand in others):
                 return True
             ledger.rollback(checkpoint)
         return False
@@ -157,7 +159,7 @@ class _Placer:
             )
 
         zones = dict.fromkeys(map(_zone_of, self._ledger.infos))
-        return map(within, self._zones(zones) if self._gang.topology else [None])
+        return map(within, self._zones(zones))
 
     def _is_ready_or_coming(self, info: NodeInfo) -> bool:
         """Not a machine of a delivery that has fallen short, since a gang falls back whole."""

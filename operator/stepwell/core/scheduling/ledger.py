@@ -40,6 +40,7 @@ class Ledger:
         self.placed: Counter[str] = Counter()  # by shape key
         self.bought: Counter[str] = Counter()  # by group
         self.bought_in: Counter[tuple[str, str]] = Counter()  # by group and zone
+        self.unbooked: Counter[str] = Counter()  # by request: pods whose room others have taken
         self.work = 0  # searches made, so that callers can bound their effort without a clock
         self.solver_failure = ""  # if there was one, some planned nodes may be loosely packed
         self._undo: list[Callable[[], None]] = []

@@ -54,11 +54,12 @@ def _book_elsewhere(ledger: Ledger, stand_ins: list[Pod]) -> None:
     """
     hopeless = set()
     for pod in stand_ins:
-        if pod.shape.key not in hopeless:
-            if info := next(ledger.candidates(pod.shape, _is_in_service), None):
-                _book(ledger, pod, info)
-            else:
-                hopeless.add(pod.shape.key)
+        homes = () if pod.shape.key in hopeless else ledger.candidates(pod.shape, _is_in_service)
+        if info := next(iter(homes), None):
+            _book(ledger, pod, info)
+        else:
+            hopeless.add(pod.shape.key)
+            ledger.unbooked[pod.workload] += 1
 
 
 def _is_in_service(info: NodeInfo) -> bool:
