@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from stepwell.core.capacity_requests import booking
+from stepwell.core.model.nodes import Node
 from stepwell_lab import workloads
+from stepwell_lab.capacity_requests import pod_template, request
 from tests.offline.dumps import EKS_GROUP, TYPE, ZONE, as_dump, running, three_nodes, worker
 from tests.offline.objects import group, workload
 
@@ -242,3 +245,13 @@ def test_an_on_demand_label_counts_in_a_spot_group_and_not_in_a_reservation(asse
         group(capacityType=declared, aws=ADOPTED, **stated), member, running("web", "n")
     )
     assert result["now"]["hourlyCost"] == bill
+
+
+def test_a_node_that_is_booked_for_a_request_is_no_saving(assess):
+    asked = request("job", {"worker": 1})
+    asked["status"] = {
+        "conditions": [{"type": "Provisioned", "status": "True"}],
+        "provisioningClassDetails": {booking.KEY: f"{booking.node_id(Node('b', 'b', '', {}))}:1"},
+    }
+    cluster = worker("a"), worker("b"), running("web", "a"), pod_template("worker", cpu="1800m")
+    assert [assess(*cluster, *more)["after"]["nodes"] for more in ([], [asked])] == [1, 2]

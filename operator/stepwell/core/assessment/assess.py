@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import reduce
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from stepwell.core.assessment import bills
 from stepwell.core.assessment.obstructions import Lift, find_obstructions
@@ -20,7 +20,7 @@ from stepwell.core.assessment.values import (
 from stepwell.core.model.memory import Memory
 from stepwell.core.model.pending import why_not_demand
 from stepwell.core.model.selectors import ARCH
-from stepwell.core.model.snapshot import Snapshot
+from stepwell.core.model.snapshot import Snapshot, with_only_booked_requests
 from stepwell.core.settling.rounds import Settled, settle, without_pace
 from stepwell.core.state.fleet import Fleet
 from stepwell.core.state.group_state import GroupState
@@ -34,7 +34,7 @@ def assess(
     snapshot: Snapshot, memory: Memory, now: float, tell: Callable[[float], None]
 ) -> Assessed:
     """`tell` is called with a rough share of the work that is done."""
-    snapshot, memory = without_pace(*translated(replace(snapshot, requests=()), memory, now))
+    snapshot, memory = without_pace(*translated(with_only_booked_requests(snapshot), memory, now))
     today = Fleet(snapshot, memory, now)
     templates = filter(None, (state.template for state in today.groups.values()))
     if len({template.labels.get(ARCH) for template in templates}) > 1:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from stepwell.core.model.pending import why_not_demand
 from stepwell.core.model.plan import Plan
-from stepwell.core.model.snapshot import Snapshot
+from stepwell.core.model.snapshot import Snapshot, with_only_booked_requests
 
 
 def without_the_pods_that_buy(snapshot: Snapshot, plan: Plan) -> Snapshot:
@@ -20,5 +20,4 @@ def without_the_pods_that_buy(snapshot: Snapshot, plan: Plan) -> Snapshot:
         for pod in snapshot.pending
         if pod.uid in seated or why_not_demand(pod, pod.nominated_node in nodes)
     )
-    booked = tuple(each for each in snapshot.requests if "Provisioned" in each.true_since)
-    return replace(snapshot, pending=pending, requests=booked)
+    return with_only_booked_requests(replace(snapshot, pending=pending))

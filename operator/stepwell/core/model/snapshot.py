@@ -149,3 +149,9 @@ def with_nodes(snapshot: Snapshot, nodes: Sequence[Node]) -> Snapshot:
 
     clouds = {group: holding(view, group) for group, view in snapshot.clouds.items()}
     return replace(snapshot, nodes=tuple(nodes), clouds=clouds)
+
+
+def with_only_booked_requests(snapshot: Snapshot) -> Snapshot:
+    """The ProvisioningRequests that are left keep their room, and buy nothing."""
+    booked = tuple(each for each in snapshot.requests if "Provisioned" in each.true_since)
+    return replace(snapshot, requests=booked)
