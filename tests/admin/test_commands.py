@@ -8,7 +8,10 @@ import structlog
 import yaml
 from typer.testing import CliRunner
 
+from stepwell.cli.cluster import connect
 from stepwell.cli.main import app
+from stepwell.cli.plan_live import read_live
+from stepwell.offline.files import read_manifests
 from stepwell_lab import workloads
 from stepwell_lab.process import free_ports, run
 from stepwell_providers.values import Taint
@@ -127,6 +130,18 @@ def test_a_file_stands_in_for_the_clusters_object_of_that_name(lab, stepwell, tm
     files.write_text(yaml.safe_dump_all([edited, workloads.deployment("web", 5, cpu="1500m")]))
     assert stepwell("plan", "--live", "-f", files, "-o", "json")["scaleUp"][0]["nodes"] == 5
     assert "is stopped, or is a dry run" in stepwell("status")
+
+
+@pytest.mark.usefixtures("stepwell")
+def test_the_operators_surge_setting_holds_though_a_file_changes_every_group(lab, tmp_path):
+    offline = {"instanceTypes": ["m5.large"], "zones": ["us-east-1a"]}
+    group = lab.add_node_group("a", aws={"region": "us-east-1", "autoScalingGroup": "a"}, **offline)
+    lab.api.patch("NodeGroup", "a", {"status": {"surgeEnabled": True}}, subresource="status")
+    file = tmp_path / "group.yaml"
+    spec = group["spec"] | {"instanceTypes": ["m5.xlarge"]}
+    file.write_text(yaml.safe_dump({**group, "metadata": {"name": "a"}, "spec": spec}))
+    with connect(None, None) as api:
+        assert read_live(api, read_manifests([str(file)]), now=0).snapshot.options.surge
 
 
 def test_under_a_dry_run_the_commands_agree_with_its_log_and_it_waits_as_a_leader_would(

@@ -8,7 +8,7 @@ from stepwell.admin.snapshot import deployments, read_cluster, with_clouds
 from stepwell.cli.live_manifests import every_manifest, is_usable
 from stepwell.core.model.snapshot import Options
 from stepwell.kube.client import Client, require_crds
-from stepwell.manifests.groups import GroupObject, read_group
+from stepwell.manifests.groups import GroupObject, may_surge, read_group
 from stepwell.manifests.inventory import Inventory
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.status import read_memory
@@ -40,7 +40,9 @@ def read_live(api: Client, files: Iterable[Manifest], now: float) -> Loaded:
         inventory.put(kind, item)
     known = {**inventory.snapshot().deployments, **snapshot.deployments}
     snapshot = replace(snapshot, deployments=known, options=Options())
-    return Loaded(*with_clouds(snapshot, memory, unchanged), notes)
+    snapshot, memory = with_clouds(snapshot, memory, unchanged)
+    options = replace(snapshot.options, surge=may_surge(groups))
+    return Loaded(replace(snapshot, options=options), memory, notes)
 
 
 def _merged(
