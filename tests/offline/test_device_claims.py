@@ -277,3 +277,10 @@ def test_running_pods_that_share_a_claim_take_its_card_once(plan):
     cards = resource_slice("n", NVIDIA, [t4(n) for n in range(4)])
     cluster = FOUR, CLASS, ANY, gpu_node(group="four"), cards, shared, *sharers
     assert [buys(plan(*cluster, pods("any", count))) for count in (3, 4)] == [{}, {"four": 1}]
+
+
+def test_sharers_that_no_node_holds_together_are_told_of_their_claim(plan):
+    shared = {"resourceClaims": [{"name": "gpu", "resourceClaimName": "shared"}]}
+    app = workloads.deployment("train", 3, cpu="3", **shared)
+    result = plan(ONE, CLASS, devices.claim("shared", wanted()), app)
+    assert "shares the ResourceClaim shared" in why(result)

@@ -67,7 +67,9 @@ def describe_group(body: Mapping[str, Any], members: Sequence[Node] = ()) -> Des
         backoffs=stored.backoffs,
         learned=stored.learned,
         devices=stored.devices,
+        fewer_devices_until=stored.fewer_devices_until,
         no_devices=stored.no_devices,
+        no_plugin=stored.no_plugin,
         had_node=stored.had_node,
         interruptions=stored.interruptions,
     )

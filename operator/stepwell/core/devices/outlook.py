@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stepwell.core.devices import catalogue
+from stepwell.core.devices import catalogue, plugins
 from stepwell.core.devices.published import (
     TRY_AGAIN_AFTER,
     drivers_of,
+    is_due_for_renewal,
     overlaid,
     remember,
     remembered,
@@ -22,7 +23,7 @@ from stepwell.core.devices.published import (
 from stepwell.core.devices.stock import Stock
 from stepwell.core.model.devices import Device, Dra
 from stepwell.core.model.groups import Group
-from stepwell.core.model.memory import GroupMemory, NoDevices
+from stepwell.core.model.memory import Absence, GroupMemory
 from stepwell.core.model.nodes import Node
 from stepwell.core.model.templates import Template, template_of
 from stepwell_providers.values import Description
@@ -59,7 +60,8 @@ def outlook_of(
     expected = foretold if group.node.devices else real
     on_show = drivers_of(device for _, stock in members for device in stock.devices)
     absent = drivers_of(device for each in expected.values() for device in each) - on_show
-    no_devices = _no_devices(group, description, memory, members, absent, now)
+    revision = f"{description.revision}/{group.generation}"
+    no_devices = _no_devices(group, revision, memory, members, absent, now)
     surprise = next(filter(None, (_difference(foretold[n], e) for n, e in real.items())), "")
     if no_devices:
         drivers = no_devices.drivers
@@ -68,27 +70,26 @@ def outlook_of(
             f"{no_devices.node} published no ResourceSlice of {' or '.join(drivers)}; claims buy "
             "nothing here for up to six hours, or until a node does or the spec changes"
         )
-    memory = replace(memory, no_devices=no_devices)
+    no_plugin = plugins.no_plugin(memory, members, revision, now)
+    memory = replace(memory, no_devices=no_devices, no_plugin=no_plugin)
     return Outlook(templates, foretold, expected, surprise, memory)
 
 
 def _no_devices(
     group: Group,
-    description: Description,
+    revision: str,
     memory: GroupMemory,
     members: list[tuple[Node, Stock]],
     absent: set[str],
     now: float,
-) -> NoDevices | None:
+) -> Absence | None:
     """`absent` are the drivers that no node shows: one odd machine is not held against a group."""
     if not absent:
         return None
-    known, revision = memory.no_devices, f"{description.revision}/{group.generation}"
-    drivers = tuple(sorted(absent))
-    if known and ((known.revision, known.drivers) != (revision, drivers) or now >= known.until):
+    known, drivers = memory.no_devices, tuple(sorted(absent))
+    if known and not (known.holds(revision, now) and known.drivers == drivers):
         known = None
-    # While such a node stays, the record is renewed only now and then, to spare the status.
-    if known and now < known.until - TRY_AGAIN_AFTER / 2:
+    if known and not is_due_for_renewal(known.until, now):
         return known
     # Once a driver has worked here, only a new node counts: on an old one it may just have died.
     has_worked = absent <= drivers_of(d for each in remembered(memory).values() for d in each)
@@ -96,7 +97,7 @@ def _no_devices(
         boot = memory.booting.get(node.provider_id)
         due_at = (boot.since if boot else node.created) + group.scale_up.provision_timeout
         if node.ready and now >= due_at and (boot or not has_worked):
-            return NoDevices(node.name, drivers, now + TRY_AGAIN_AFTER, revision)
+            return Absence(node.name, drivers, now + TRY_AGAIN_AFTER, revision)
     return known
 
 

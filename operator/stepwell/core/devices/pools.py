@@ -28,8 +28,9 @@ _MOST_POOLS = 24
 # An `All` takes this much of a resource, and each other pod that wants such devices takes one.
 _SOLE_USE = 1000
 # Every node may have devices of such a driver, and they do not make it an accelerator node.
+# NVIDIA's compute domains are a network between cards, and run beside its device plugin.
 _NO_ACCELERATOR = re.compile(
-    r"(^|[.-])(net|dranet|network|nic|efa|rdma|sriov\w*|cpu|memory)([.-]|$)"
+    r"(^|[.-])(net|dranet|network|nic|efa|rdma|sriov\w*|compute-domain|cpu|memory)([.-]|$)"
 )
 
 

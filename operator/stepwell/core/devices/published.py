@@ -23,6 +23,11 @@ def drivers_of(devices: Iterable[Device]) -> set[str]:
     return {device.driver for device in devices}
 
 
+def is_due_for_renewal(until: float, now: float) -> bool:
+    """While its cause lasts, a record is renewed only now and then, to spare the status."""
+    return now >= until - TRY_AGAIN_AFTER / 2
+
+
 def overlaid(earlier: Iterable[Device], later: tuple[Device, ...]) -> tuple[Device, ...]:
     """Each driver that has devices among the later ones loses its earlier ones."""
     superseded = drivers_of(later)
@@ -46,8 +51,8 @@ def remember(
     short = {name for name, devices in shown.items() if _has_fewer(devices, foretold[name])}
     until = memory.fewer_devices_until if short else 0
     is_on_show = any(stock.devices for _, stock in members)
-    if short and (not until or (is_on_show and now >= until - TRY_AGAIN_AFTER / 2)):
-        until = now + TRY_AGAIN_AFTER  # renewed only now and then, to spare the status
+    if short and (not until or (is_on_show and is_due_for_renewal(until, now))):
+        until = now + TRY_AGAIN_AFTER
     elif short and now >= until:
         shown, until = {name: each for name, each in shown.items() if name not in short}, 0
 

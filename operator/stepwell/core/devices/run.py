@@ -1,16 +1,18 @@
 """Gives pods, nodes and groups the resources that stand for their claims and devices."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
-from stepwell.core.devices import catalogue
+from stepwell.core.devices import catalogue, plugins
 from stepwell.core.devices.outlook import Outlook, outlook_of
 from stepwell.core.devices.pools import Extended, Pools, driver_resource
 from stepwell.core.devices.selection import Selection
 from stepwell.core.devices.sharing import shares_a_claim, with_one_holder_each, with_one_holder_on
 from stepwell.core.devices.stock import Stock, stock_by_node, untouched
 from stepwell.core.model.devices import Device, Dra, ExpectedDevices
+from stepwell.core.model.groups import Group
 from stepwell.core.model.memory import GroupMemory, Memory
 from stepwell.core.model.nodes import Node
 from stepwell.core.model.pods import DaemonSet, Pod, Shape
@@ -34,16 +36,14 @@ def as_resources(
     shapes = {id(pod.shape): pod.shape for pods in (pending, bound) for pod in pods}
     shapes |= {id(each.shape): each.shape for each in snapshot.daemon_sets}
     translator = _Translator(dra, shapes.values(), stocks, remote, outlooks.values())
-    claiming = {id(pod.shape): pod.shape for pod in pending if pod.shape.device_claims}
+    waiting = list({id(pod.shape): pod.shape for pod in pending}.values())
     snapshot = replace(
         snapshot,
         nodes=tuple(translator.node(node, stocks.get(node.name, Stock())) for node in nodes),
         pending=tuple(map(translator.pod, pending)),
         daemon_sets=tuple(map(translator.daemon_set, snapshot.daemon_sets)),
         expected_devices={
-            group.name: translator.expected(
-                outlook, bool(group.node.devices), list(claiming.values())
-            )
+            group.name: translator.expected(group, outlook, waiting)
             for group in snapshot.groups
             if (outlook := outlooks.get(group.name))
         },
@@ -103,6 +103,7 @@ class _Translator:
         expected = _all_of(each.expected for each in outlooks)
         self._selection.examine(real, set(remote.devices), expected)
         every = real | expected | _all_of(each.foretold for each in outlooks)
+        self._classes = dra.classes
         self._pools = Pools(claim_sets, extended, every, self._selection.selected_by)
         # By a shape's identity, and whether its pod is bound.
         self._shapes = {
@@ -138,9 +139,7 @@ class _Translator:
         offered = self._pools.offered(stock, node.allocatable, used)
         return replace(node, allocatable={**node.allocatable, **offered}) if offered else node
 
-    def expected(
-        self, outlook: Outlook, is_declared: bool, waiting: list[Shape]
-    ) -> ExpectedDevices:
+    def expected(self, group: Group, outlook: Outlook, pending: list[Shape]) -> ExpectedDevices:
         def offered(devices: Mapping[str, tuple[Device, ...]]) -> dict[str, dict[str, int]]:
             return {
                 name: self._pools.offered(untouched(each), outlook.templates[name].allocatable, {})
@@ -151,21 +150,31 @@ class _Translator:
             needs = self._pools.needs(shape.device_claims, {}).items()
             return all(has.get(name, 0) >= n for has in by_type.values() for name, n in needs)
 
+        claiming = [shape for shape in pending if shape.device_claims]
+        no_plugin, is_declared = outlook.memory.no_plugin, bool(group.node.devices)
         by_type, foretold = offered(outlook.expected), offered(outlook.foretold)
+        lacking = plugins.resources_lacking(no_plugin, group, self._classes.values())
+
         # Learning mends a wrong catalogue, so that is worth a word only if it lets a pod down.
-        is_let_down = any(fits(shape, foretold) and not fits(shape, by_type) for shape in waiting)
+        is_let_down = any(fits(shape, foretold) and not fits(shape, by_type) for shape in claiming)
         devices = _all_of([outlook.expected])
-        doubts = (self._selection.doubt(shape.device_claims, devices) for shape in waiting)
-        surprise = outlook.surprise if is_declared or is_let_down else ""
-        # A node must not wait for slices that no pod wants: it may have only a device plugin.
-        served = (shape for shape in waiting if fits(shape, by_type))
-        wanted = {name for shape in served for name in self._pools.needs(shape.device_claims, {})}
+        remarks = chain(
+            [outlook.surprise] if is_declared or is_let_down else [],
+            (self._selection.doubt(shape.device_claims, devices) for shape in claiming),
+            plugins.remarks(no_plugin, lacking, pending),
+        )
+
+        # A node that may have only a device plugin must not wait for slices that no pod wants.
+        served = (shape for shape in claiming if fits(shape, by_type))
+        due = {name for shape in served for name in self._pools.needs(shape.device_claims, {})}
+        due.update(map(driver_resource, no_plugin.drivers if no_plugin else ()))
         drivers = set.intersection(*({d.driver for d in e} for e in outlook.expected.values()))
         resources = map(driver_resource, sorted(drivers))
         return ExpectedDevices(
             by_type,
-            awaited=tuple(name for name in resources if is_declared or name in wanted),
-            mismatch=surprise or next(filter(None, doubts), ""),
+            awaited=tuple(name for name in resources if is_declared or name in due),
+            lacking=lacking,
+            mismatch=next(filter(None, remarks), ""),
         )
 
 

@@ -78,6 +78,11 @@ class Claim(NamedTuple):
         is_plain = all(len(each) == 1 and each[0].count != ALL for each in self.requests)
         return is_plain and not self.constraints
 
+    @property
+    def is_held_by_another(self) -> bool:
+        """Whether its devices are counted for another pod, which this one must be beside."""
+        return bool(self.shared_as) and not self.requests
+
 
 class Dra(Struct, frozen=True):
     """A cluster's DRA objects, but for the claims that are in its pods' shapes."""
@@ -94,4 +99,5 @@ class ExpectedDevices(Struct, frozen=True):
 
     by_type: Mapping[str, Resources]
     awaited: tuple[str, ...]  # the resources without which a node has not started
+    lacking: tuple[str, ...] = ()  # what only a device plugin would show, and it has none
     mismatch: str = ""  # how a real node has differed

@@ -87,13 +87,16 @@ class Learned(Struct, frozen=True, rename="camel", omit_defaults=True):
     static_pods: Resources | None = None  # what they request in all; None until it is known
 
 
-class NoDevices(Struct, frozen=True, rename="camel"):
-    """A node of the group never published the devices that were expected of it."""
+class Absence(Struct, frozen=True, rename="camel"):
+    """A node of the group lacked these DRA drivers, or the device plugins for their hardware."""
 
     node: str
     drivers: tuple[str, ...]
     until: float  # when the group may be tried again
     revision: str  # of its description and its spec: a change to either gets a new try
+
+    def holds(self, revision: str, now: float) -> bool:
+        return revision == self.revision and now < self.until
 
 
 class Refusal(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -153,7 +156,8 @@ class GroupMemory(Struct, frozen=True, rename="camel", omit_defaults=True):
     # By instance type: each kind of device that a real node published, and how many.
     devices: Mapping[str, tuple[tuple[Device, int], ...]] = {}
     fewer_devices_until: float = 0  # when to forget `devices` that are fewer than foretold
-    no_devices: NoDevices | None = None
+    no_devices: Absence | None = None
+    no_plugin: Absence | None = None
     refusals: tuple[Refusal, ...] = ()
     evictions: tuple[Eviction, ...] = ()  # of pods from its nodes
     interruptions: tuple[Interruptions, ...] = ()

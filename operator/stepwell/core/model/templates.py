@@ -80,7 +80,8 @@ def with_devices(template: Template, expected: ExpectedDevices) -> Template:
     """A mixed group is sure of only what each of its types has."""
 
     def having(each: Template, devices: Resources) -> Template:
-        allocatable = {**each.allocatable, **devices}
+        shown = {name: n for name, n in each.allocatable.items() if name not in expected.lacking}
+        allocatable = {**shown, **devices}
         return replace(each, allocatable=allocatable, awaited_devices=expected.awaited)
 
     first, *others = expected.by_type.values()
@@ -140,16 +141,22 @@ def shows_accelerators(node: Node, template: Template) -> bool:
         name not in node.allocatable for name in template.awaited_devices
     ):
         return False
+    # A label is there before the slices, so it is enough only where none are expected.
+    are_slices_due = _has_dra_accelerators(template.allocatable)
     return (
         not r.has_accelerator(learning.hardware(template.allocatable))
         or r.has_accelerator(learning.hardware(node.allocatable))
-        or uses_dra(node)
+        or (_has_dra_accelerators(node.allocatable) if are_slices_due else uses_dra(node))
     )
 
 
 def uses_dra(node: Node) -> bool:
     is_labelled = any(node.labels.get(key) == "true" for key in _DRA_LABELS)
-    return is_labelled or any(name.startswith(r.ACCELERATOR_DEVICES) for name in node.allocatable)
+    return is_labelled or _has_dra_accelerators(node.allocatable)
+
+
+def _has_dra_accelerators(allocatable: Resources) -> bool:
+    return any(name.startswith(r.ACCELERATOR_DEVICES) for name in allocatable)
 
 
 def sample_nodes(description: Description, template: Template, *nodes: Node) -> list[Node]:

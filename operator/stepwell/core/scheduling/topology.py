@@ -190,6 +190,9 @@ class Topology:
         # The first of a set of pods that want each other may go anywhere.
         if not lonely or (lonely[0].selects(shape) and not any(group.pods for group in groups)):
             return None
+        held = [claim for claim in shape.device_claims if claim.is_held_by_another]
+        if held and lonely[0].topology_key == HOSTNAME:
+            return obstacles.ApartFromSharedClaim(held[0].shared_as)
         return obstacles.NoAffinityMatch(lonely[0].topology_key)
 
     def _spread_obstacle(self, shape: Shape, info: NodeInfo) -> Obstacle | None:

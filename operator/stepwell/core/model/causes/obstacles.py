@@ -165,6 +165,11 @@ class NoAffinityMatch(Obstacle, frozen=True):
     text = "no pod that its affinity asks for would share that {topology_key}"
 
 
+class ApartFromSharedClaim(Obstacle, frozen=True):
+    claim: str
+    text = "it shares the ResourceClaim {claim}, whose devices are on another pod's node"
+
+
 class NoSpreadLabel(Obstacle, frozen=True):
     topology_key: str
     text = "has no label {topology_key}, which the pod's topology spread needs"
