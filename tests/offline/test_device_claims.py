@@ -284,3 +284,23 @@ def test_sharers_that_no_node_holds_together_are_told_of_their_claim(plan):
     app = workloads.deployment("train", 3, cpu="3", **shared)
     result = plan(ONE, CLASS, devices.claim("shared", wanted()), app)
     assert "shares the ResourceClaim shared" in why(result)
+
+
+@pytest.mark.parametrize(
+    ("kind", "driver", "device", "resource"),
+    [
+        ("g4dn.xlarge", NVIDIA, t4(), "nvidia.com/gpu"),
+        ("g4dn.xlarge", NVIDIA, t4(), "stepwell.dev/gpu-slots"),
+        ("inf2.xlarge", NEURON, devices.inferentia("inf2.xlarge"), "aws.amazon.com/neuroncore"),
+    ],
+)
+def test_what_needs_a_device_plugin_buys_nothing_where_a_node_has_only_slices(
+    plan, kind, driver, device, resource
+):
+    settings = {"gpu": {"slotsPerGPU": 4}} if driver == NVIDIA else {}
+    ladder = group("one", instanceTypes=[kind], node=settings), device_class(driver)
+    app = workloads.deployment("plain", 1, resources={resource: 1})
+    assert buys(plan(*ladder, app)) == {"one": 1}
+    result = plan(*ladder, gpu_node(), resource_slice("n", driver, [device]), app)
+    assert buys(result) == {}
+    assert resource in why(result)

@@ -48,7 +48,9 @@ def resources_lacking(
     if absence is None:
         return ()
     provided = {*group.node.allocatable, *(each.extended_resource for each in classes)}
-    names = (name for driver in absence.drivers for name in _SHOWN_BY_PLUGIN.get(driver, ()))
+    names = [name for driver in absence.drivers for name in _SHOWN_BY_PLUGIN.get(driver, ())]
+    if r.GPU in names:
+        names += [r.GPU_SLOTS, r.ENCODER_SLOTS]  # published for each card that the plugin shows
     return tuple(name for name in names if name not in provided)
 
 
@@ -56,4 +58,4 @@ def remarks(absence: Absence | None, lacking: Iterable[str], pending: list[Shape
     """Having no plugin is worth a word only while a pod wants one."""
     for name in lacking:
         if absence and any(name in shape.requests for shape in pending):
-            yield f"{absence.node} shows no {name}, and no DeviceClass serves that from its devices"
+            yield f"{absence.node} shows no {name}: it has a DRA driver and no device plugin"
