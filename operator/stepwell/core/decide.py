@@ -98,6 +98,7 @@ def decide(snapshot: Snapshot, memory: Memory, now: float) -> tuple[Plan, Memory
     node_writes = reconcile_nodes(snapshot, fleet)
     ranks_pods = options.pod_deletion_cost and options.consolidate
     costs = list(deletion_costs(ledger, Valuation(offerings))) if ranks_pods else []
+    ledger.commit()
 
     # Reporting.
     advice = advice_for(fleet, memory.advice)

@@ -248,6 +248,10 @@ class Ledger:
         while len(self._undo) > checkpoint:
             self._undo.pop()()
 
+    def commit(self) -> None:
+        """Give up rolling back. The undo log is a reference cycle, and keeps a whole pass alive."""
+        self._undo.clear()
+
     def _place(self, shape: Shape, info: NodeInfo, n: int) -> None:
         key = shape.key
         self._free.take(info.index, self._need(shape, info), n)
