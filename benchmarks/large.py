@@ -1,7 +1,4 @@
-"""Reaction, memory and idle cost with 1,000 nodes and 30,000 running pods.
-
-Idle means that no pod comes or goes. The search for savings goes on all the while.
-"""
+"""Reaction, memory and idle cost with 1,000 nodes and 30,000 running pods."""
 
 import random
 import time
@@ -17,8 +14,8 @@ from stepwell_lab import workloads
 from stepwell_lab.lab import Lab
 
 GROUPS, NODES, PODS_PER_NODE, APPS = 10, 1000, 30, 300
-SETTLE = 30
-IDLE = 120  # so that it holds every routine read but the rarest
+SETTLE = 240  # for the first search for savings, which takes the nodes a few at a time
+IDLE = 120  # it must end before the nodes are ten minutes old, when scale-down begins
 
 
 def run(lab: Lab, options: Namespace) -> Iterator[Row]:
@@ -32,6 +29,7 @@ def run(lab: Lab, options: Namespace) -> Iterator[Row]:
     lab.wait_for(lambda: not lab.api.list("Node", labelSelector="!stepwell.dev/node-group"), 300)
     yield Row("from start to every node labelled", f"{time.time() - began:.0f} s")
     time.sleep(SETTLE)
+    yield Row("CPU for the start and the first search", f"{cpu_seconds(operator):.0f} s")
 
     lab.plane.forget_requests()
     cpu, calls = cpu_seconds(operator), len(lab.cloud.calls)
