@@ -8,8 +8,9 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
-from stepwell.admin.snapshot import with_clouds
+from stepwell.admin.snapshot import options_for, with_clouds
 from stepwell.core.decide import decide
 from stepwell.core.model.disruption import Phase
 from stepwell.core.model.memory import Memory
@@ -33,7 +34,9 @@ def without_new_keys(written, stored):
 def next_pass(name):
     stored = sample(name)
     inventory = inventory_of(*stored["items"], offline=False)
-    snapshot, memory = with_clouds(inventory.snapshot(), Memory(), inventory.groups().values())
+    objects = inventory.groups().values()
+    snapshot = replace(inventory.snapshot(), options=options_for(objects))
+    snapshot, memory = with_clouds(snapshot, Memory(), objects)
     plan, after = decide(snapshot, memory, stored["at"] + 1)
     return plan, memory.groups["on-demand"], after.groups["on-demand"]
 

@@ -22,6 +22,7 @@ from stepwell.core.model.snapshot import (
     CloudView,
     ClusterAutoscaler,
     FaultKind,
+    Options,
     Snapshot,
 )
 from stepwell.kube.client import Client
@@ -83,8 +84,13 @@ def read_cluster(api: Client, also: Callable[[Kind, Raw], None] = lambda *_: Non
     for kind, item in deployments(api, groups.values()):
         inventory.put(kind, item)
     ladder = tuple(obj.group or stand_in(obj) for obj in groups.values())
-    snapshot = replace(inventory.snapshot(), groups=ladder)
+    snapshot = replace(inventory.snapshot(), groups=ladder, options=options_for(groups.values()))
     return Reading(*with_clouds(snapshot, Memory(), groups.values()))
+
+
+def options_for(groups: Iterable[GroupObject]) -> Options:
+    """A command has no next pass, so it plans for the whole backlog at once."""
+    return Options(slices=False, surge=may_surge(groups))
 
 
 def deployments(api: Client, groups: Iterable[GroupObject]) -> Iterator[tuple[Kind, Raw]]:
@@ -117,11 +123,7 @@ def with_clouds(
         if _holds(status, "Conflict"):
             contested.add(description.name)
     autoscaler = ClusterAutoscaler(frozenset(contested)) if contested else None
-    # A command has no next pass, so it plans for the whole backlog at once.
-    whole = replace(snapshot.options, slices=False, surge=may_surge(groups))
-    snapshot = replace(
-        snapshot, nodes=nodes, clouds=clouds, cluster_autoscaler=autoscaler, options=whole
-    )
+    snapshot = replace(snapshot, nodes=nodes, clouds=clouds, cluster_autoscaler=autoscaler)
     return snapshot, replace(memory, groups=memories)
 
 

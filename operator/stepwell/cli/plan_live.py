@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from stepwell.admin.snapshot import deployments, read_cluster, with_clouds
+from stepwell.admin.snapshot import deployments, options_for, read_cluster, with_clouds
 from stepwell.cli.live_manifests import every_manifest, is_usable
-from stepwell.core.model.snapshot import Options
 from stepwell.kube.client import Client, require_crds
-from stepwell.manifests.groups import GroupObject, may_surge, read_group
+from stepwell.manifests.groups import GroupObject, read_group
 from stepwell.manifests.inventory import Inventory
 from stepwell.manifests.kinds import Kind
 from stepwell.manifests.status import read_memory
@@ -39,10 +38,8 @@ def read_live(api: Client, files: Iterable[Manifest], now: float) -> Loaded:
     for kind, item in deployments(api, groups):
         inventory.put(kind, item)
     known = {**inventory.snapshot().deployments, **snapshot.deployments}
-    snapshot = replace(snapshot, deployments=known, options=Options())
-    snapshot, memory = with_clouds(snapshot, memory, unchanged)
-    options = replace(snapshot.options, surge=may_surge(groups))
-    return Loaded(replace(snapshot, options=options), memory, notes)
+    snapshot = replace(snapshot, deployments=known, options=options_for(groups))
+    return Loaded(*with_clouds(snapshot, memory, unchanged), notes)
 
 
 def _merged(
