@@ -13,7 +13,6 @@ from stepwell.core.model.devices import DeviceClass
 from stepwell.core.model.groups import Group
 from stepwell.core.model.memory import Absence, GroupMemory
 from stepwell.core.model.nodes import Node
-from stepwell.core.model.pods import Shape
 
 # By DRA driver: what the device plugin shows for the same hardware.
 _SHOWN_BY_PLUGIN = {catalogue.NVIDIA: (r.GPU,), catalogue.NEURON: (r.NEURON, r.NEURON_CORE)}
@@ -54,8 +53,8 @@ def resources_lacking(
     return tuple(name for name in names if name not in provided)
 
 
-def remarks(absence: Absence | None, lacking: Iterable[str], pending: list[Shape]) -> Iterator[str]:
+def remarks(absence: Absence | None, lacking: Iterable[str], requested: set[str]) -> Iterator[str]:
     """Having no plugin is worth a word only while a pod wants one."""
     for name in lacking:
-        if absence and any(name in shape.requests for shape in pending):
+        if absence and name in requested:
             yield f"{absence.node} shows no {name}: it has a DRA driver and no device plugin"

@@ -36,14 +36,16 @@ def as_resources(
     shapes = {id(pod.shape): pod.shape for pods in (pending, bound) for pod in pods}
     shapes |= {id(each.shape): each.shape for each in snapshot.daemon_sets}
     translator = _Translator(dra, shapes.values(), stocks, remote, outlooks.values())
-    waiting = list({id(pod.shape): pod.shape for pod in pending}.values())
+    waiting = {id(pod.shape): pod.shape for pod in pending}.values()
+    claiming = [shape for shape in waiting if shape.device_claims]
+    requested = {name for shape in waiting for name in shape.requests}
     snapshot = replace(
         snapshot,
         nodes=tuple(translator.node(node, stocks.get(node.name, Stock())) for node in nodes),
         pending=tuple(map(translator.pod, pending)),
         daemon_sets=tuple(map(translator.daemon_set, snapshot.daemon_sets)),
         expected_devices={
-            group.name: translator.expected(group, outlook, waiting)
+            group.name: translator.expected(group, outlook, claiming, requested)
             for group in snapshot.groups
             if (outlook := outlooks.get(group.name))
         },
@@ -139,7 +141,11 @@ class _Translator:
         offered = self._pools.offered(stock, node.allocatable, used)
         return replace(node, allocatable={**node.allocatable, **offered}) if offered else node
 
-    def expected(self, group: Group, outlook: Outlook, pending: list[Shape]) -> ExpectedDevices:
+    def expected(
+        self, group: Group, outlook: Outlook, claiming: list[Shape], requested: set[str]
+    ) -> ExpectedDevices:
+        """`claiming` and `requested` are of the pending pods."""
+
         def offered(devices: Mapping[str, tuple[Device, ...]]) -> dict[str, dict[str, int]]:
             return {
                 name: self._pools.offered(untouched(each), outlook.templates[name].allocatable, {})
@@ -150,7 +156,6 @@ class _Translator:
             needs = self._pools.needs(shape.device_claims, {}).items()
             return all(has.get(name, 0) >= n for has in by_type.values() for name, n in needs)
 
-        claiming = [shape for shape in pending if shape.device_claims]
         no_plugin, is_declared = outlook.memory.no_plugin, bool(group.node.devices)
         by_type, foretold = offered(outlook.expected), offered(outlook.foretold)
         lacking = plugins.resources_lacking(no_plugin, group, self._classes.values())
@@ -161,7 +166,7 @@ class _Translator:
         remarks = chain(
             [outlook.surprise] if is_declared or is_let_down else [],
             (self._selection.doubt(shape.device_claims, devices) for shape in claiming),
-            plugins.remarks(no_plugin, lacking, pending),
+            plugins.remarks(no_plugin, lacking, requested),
         )
 
         # A node that may have only a device plugin must not wait for slices that no pod wants.
